@@ -24,10 +24,9 @@ pub(super) struct TaskState {
 }
 
 impl TaskState {
-    /// From the columns of `squeue`, whose exit code is a raw wait status.
+    /// From the columns of `squeue`.
     pub fn new(state: &str, exit_code: &str, reason: &str) -> Self {
-        let status = exit_code.parse().ok().map(ExitStatus::from_raw);
-        Self { state: state.to_owned(), status, reason: reason.to_owned() }
+        Self { state: state.to_owned(), status: exit_status(exit_code), reason: reason.to_owned() }
     }
 
     pub fn is_live(&self) -> bool {
@@ -58,6 +57,16 @@ impl TaskState {
     }
 }
 
+/// Slurm 23.02 and later print `STATUS:SIGNAL`, and earlier releases a raw wait status.
+fn exit_status(text: &str) -> Option<ExitStatus> {
+    let raw = match text.split_once(':') {
+        Some((status, "0")) => i32::from(status.parse::<u8>().ok()?) << 8,
+        Some((_, signal)) => signal.parse::<u8>().ok()?.into(),
+        None => text.parse().ok()?,
+    };
+    Some(ExitStatus::from_raw(raw))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,7 +76,13 @@ mod tests {
         for state in ["PENDING", "COMPLETING", "REQUEUED", "SOME_LATER_STATE"] {
             assert!(TaskState::new(state, "0", "None").is_live(), "{state}");
         }
-        let failed = TaskState::new("FAILED", "768", "NonZeroExitCode");
-        assert_eq!(failed.ending().unwrap(), "failed with exit status: 3");
+    }
+
+    #[test]
+    fn an_exit_code_is_read_as_old_and_new_releases_print_it() {
+        let ending = |code| TaskState::new("FAILED", code, "NonZeroExitCode").ending().unwrap();
+        assert_eq!([ending("768"), ending("3:0")], ["failed with exit status: 3"; 2]);
+        assert_eq!([ending("9"), ending("0:9")], ["failed with signal: 9 (SIGKILL)"; 2]);
+        assert_eq!([ending("N/A"), ending("99999999:0")], ["failed"; 2]);
     }
 }
