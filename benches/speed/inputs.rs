@@ -45,6 +45,14 @@ pub fn verbose(n: u64) -> String {
     };
     (0..13)
         .map(|at| format!("[HRR] Event {}: {}\n", n * 13 + at, api(at)))
+        .chain((0..3).map(|at| {
+            let offset = (n % 100 * 3 + at) << 21;
+            format!(
+                "[HRR]   arg[{at}]: ptr {:#x} -> {:#x}\n",
+                0x7f << 40 | offset,
+                0x7e << 40 | offset
+            )
+        }))
         .chain([traced(n)])
         .collect()
 }

@@ -53,7 +53,7 @@ fn the_container_sees_only_the_archive_and_the_chosen_card() {
         "-e ROCR_VISIBLE_DEVICES=0 ",
         "-e LD_LIBRARY_PATH=/opt/rocm/lib ",
         "timeout -k 5 1830 ",
-        "--sync-after-launch --trace-sync --trace-kernels /arch/pid-4242",
+        "--sync-after-launch --trace-sync --trace-kernels --verbose /arch/pid-4242",
     ] {
         assert!(call.contains(part), "no {part:?} in {call}");
     }

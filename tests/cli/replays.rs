@@ -112,6 +112,7 @@ fn playback_is_started_as_it_needs_to_be() {
         "--sync-after-launch",
         "--trace-sync",
         "--trace-kernels",
+        "--verbose",
         "--max-wall-seconds",
         "0",
         process.to_str().unwrap(),
@@ -252,4 +253,84 @@ fn a_replay_that_leads_keeps_the_workloads_diagnosis_and_its_advice() {
     expect!(finding["diagnosis"], kind: "use_after_free");
     assert_mentions(&finding["next_steps"], "argument 0");
     assert!(!finding["next_steps"].to_string().contains("kernel's name"), "{finding:#}");
+}
+
+/// A playback that prints `output`, after these shell commands.
+fn printing(commands: &str, output: &str) -> Machine {
+    let m = Machine::ready();
+    m.archive(&["first", "second"]);
+    let output = m.write("output", output);
+    let body = format!("case $1 in --help|--version) exit;; esac\n{commands}\ncat {output:?}");
+    m.script("rocm/bin/hrr-playback", &body);
+    m
+}
+
+fn stored_log(finding: &serde_json::Value) -> (&str, String) {
+    let path = finding["attempts"][0]["log"].as_str().unwrap();
+    (path, std::fs::read_to_string(path).unwrap())
+}
+
+#[test]
+fn addresses_are_mapped_unless_that_is_turned_off() {
+    let m = Machine::ready();
+    m.archive(&["good"]);
+    m.triage("");
+    m.triage("--set replay.map-addresses=false");
+    let is_verbose = |replay: &serde_json::Value| replay["args"].to_string().contains("--verbose");
+    assert_eq!(m.replays().iter().map(is_verbose).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
+fn a_long_log_is_abridged_and_gives_the_same_verdict_when_saved() {
+    let name = "k".repeat(100);
+    let step = |seq| {
+        format!(
+            "[HRR] Event {seq}: hipModuleLaunchKernel\n\
+             [HRR]   arg[0]: ptr 0x7f0000100000 -> 0x7e0000100000\n\
+             [HRR]   arg[1]: scalar 4 bytes = 00010000 (u32=256)\n\
+             [HRR launch] seq={seq} kernel=1 launch=MOD grid=[1,1,1] block=[256,1,1] shared=0 args=2 snapshots=0 name=\"{name}\"\n\
+             [HRR sync begin] seq={seq} kernel=1 name=\"{name}\"\n\
+             [HRR sync done] seq={seq} kernel=1 status=success\n"
+        )
+    };
+    let steps = |range: std::ops::Range<u32>| range.map(step).collect::<String>();
+    let early = "[HRR]   arg[0]: ptr 0x7f0000200000 -> 0x7e0000200000\n";
+    let end = "[HRR sync begin] seq=20000 kernel=2 name=\"second\"\n\
+               Memory access fault by GPU node-1 (Agent handle: 0x55) on address 0x7000. Reason: Unknown.\n";
+    let output = [&steps(0..9000), early, &steps(9000..13_000), end].concat();
+    let m = printing("", &output);
+
+    let live = m.triage("");
+    expect!(live, outcome: "MAF", kernel_name: "second", kernel_attribution: "observed");
+    let (path, log) = stored_log(&live);
+    assert!(log.len() < 5 << 20 && log.contains(early) && log.contains(" and 0 other lines are"));
+    let saved = m.triage(&format!("--log {path}"));
+    for key in ["outcome", "kernel_name", "signature", "evidence"] {
+        assert_eq!(saved[key], live[key], "{key}");
+    }
+    assert!(stored_log(&m.triage("--set replay.verbose=true")).1.starts_with(&output));
+}
+
+#[test]
+fn a_pass_does_not_stand_if_lines_of_unknown_kind_were_left_out() {
+    let m = printing("head -c 24000000 /dev/zero | tr '\\0' x; echo", "[HRR] PASS\n");
+    let live = m.triage("");
+    for finding in [&live, &m.triage(&format!("--log {}", stored_log(&live).0))] {
+        expect!(finding, outcome: "UNKNOWN");
+        assert_mentions(&finding["summary"], "outgrew its cap");
+    }
+}
+
+#[test]
+fn a_capture_that_changed_during_the_run_gives_no_pass() {
+    expect!(printing("", "[HRR] PASS\n").triage(""), outcome: "PASS");
+    let m = printing(r#"for last; do :; done; echo more >> "$last/events.bin""#, "[HRR] PASS\n");
+    let live = m.triage("");
+    let log = stored_log(&live).0;
+    let run = std::path::Path::new(log).parent().unwrap().display();
+    let again = m.json(&format!("reclassify default.toml {run}"));
+    for finding in [&live, &m.triage(&format!("--log {log}")), &again] {
+        expect!(finding, outcome: "UNKNOWN");
+        assert_mentions(&finding["summary"], "the input changed during the run");
+    }
 }

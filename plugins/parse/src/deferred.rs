@@ -8,6 +8,7 @@ use hrr_pipe_sdk::Fact;
 use memchr::{memchr, memmem};
 
 use crate::blocks::Block;
+use crate::distinct::Distinct;
 use crate::fitting::Frequent;
 use crate::grammar::{Edge, Grammar, Keep, Rule};
 use crate::line::Reader;
@@ -57,6 +58,7 @@ struct Span {
 struct Tail {
     in_block: Vec<usize>,
     lines: VecDeque<Aside>,
+    distinct: Distinct,
 }
 
 pub(crate) struct Deferred {
@@ -119,14 +121,20 @@ impl Deferred {
         for (number, (rule, tail)) in grammar.rules.iter().zip(&mut self.tails).enumerate() {
             let (count, end) = match rule.keep {
                 Some(Keep::Last(count)) => (count, None),
-                Some(Keep::LastBeforeFault(count)) => (count, fault_end),
+                Some(Keep::LastBeforeFault(count) | Keep::DistinctBeforeFault(count)) => {
+                    (count, fault_end)
+                }
                 _ => continue,
             };
             let text = end.and_then(|end| block.bytes.get(..end)).unwrap_or(block.bytes);
             tail.in_block.sort_unstable();
-            let noted = tail.in_block.drain(..).rev().filter(|&at| at < text.len());
+            let noted = tail.in_block.drain(..).filter(|&at| at < text.len());
+            if rule.keeps_distinct() {
+                tail.distinct.add(block, noted, count);
+                continue;
+            }
             let sought = frequent.iter().filter(|frequent| frequent.rule == number);
-            let places = noted.chain(sought.flat_map(|frequent| frequent.backwards(text)));
+            let places = noted.rev().chain(sought.flat_map(|frequent| frequent.backwards(text)));
             let lines = last_lines(block, places, count + SPARE);
             tail.lines.extend(lines.into_iter().rev());
             tail.lines.drain(..tail.lines.len().saturating_sub(count + SPARE));
@@ -186,6 +194,19 @@ impl Deferred {
             Opener::Here(_) => None,
         });
         self.tails.iter().flat_map(|tail| &tail.lines).chain(openers).map(|line| line.number)
+    }
+
+    /// Takes the facts of the rules that keep distinct lines.
+    pub fn distinct_facts(&mut self, grammar: &Grammar) -> Vec<Fact> {
+        let mut all = Vec::new();
+        for (index, (rule, tail)) in grammar.rules.iter().zip(&mut self.tails).enumerate() {
+            if let Some(Keep::DistinctBeforeFault(count)) = rule.keep {
+                let lines = std::mem::take(&mut tail.distinct).lines(count).into_iter();
+                let lines = lines.map(|(number, text)| Aside { number, text: text.into() });
+                all.extend(lines.filter_map(|line| line.facts(grammar, index).last()));
+            }
+        }
+        all
     }
 
     pub fn facts(self, grammar: &Grammar) -> Vec<Fact> {

@@ -49,7 +49,7 @@ impl Fitting {
         let mut counts = vec![0; grammar.rules.len()];
         grammar.triggers().find(sample, |rule, _| counts[rule] += 1);
         let is_frequent = |rule: usize| {
-            let only_last = grammar.rules[rule].is_deferred() && grammar.rules[rule].edge.is_none();
+            let only_last = grammar.rules[rule].keeps_last() && grammar.rules[rule].edge.is_none();
             only_last
                 && counts[rule] >= FREQUENT
                 && grammar.rules[rule].literals.len() <= MAX_LITERALS

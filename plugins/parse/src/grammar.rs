@@ -18,6 +18,7 @@ const BUILT_IN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/built-in"));
 
 /// The most facts that one rule may keep.
 const KEEP_LIMIT: usize = 256;
+const DISTINCT_LIMIT: usize = 4096;
 
 /// Which of a rule's matches become facts.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -27,6 +28,8 @@ pub(crate) enum Keep {
     Last(usize),
     /// The last ones up to the line of the first fault.
     LastBeforeFault(usize),
+    /// The latest of each distinct line, up to the line of the first fault.
+    DistinctBeforeFault(usize),
     /// The first one, with the number of matches in its field `count`.
     Count,
 }
@@ -97,7 +100,15 @@ impl Rule {
 
     /// Whether its lines are set aside by their literal, to be matched at the end of the log.
     pub fn is_deferred(&self) -> bool {
-        self.edge.is_some() || matches!(self.keep, Some(Keep::Last(_) | Keep::LastBeforeFault(_)))
+        self.edge.is_some() || self.keeps_last() || self.keeps_distinct()
+    }
+
+    pub fn keeps_last(&self) -> bool {
+        matches!(self.keep, Some(Keep::Last(_) | Keep::LastBeforeFault(_)))
+    }
+
+    pub fn keeps_distinct(&self) -> bool {
+        matches!(self.keep, Some(Keep::DistinctBeforeFault(_)))
     }
 
     fn bad_pattern(&self) -> Option<Problem> {
@@ -112,6 +123,9 @@ impl Rule {
                 if !(1..=KEEP_LIMIT).contains(&n) =>
             {
                 "`keep` takes a number from 1 to 256"
+            }
+            Some(Keep::DistinctBeforeFault(n)) if !(1..=DISTINCT_LIMIT).contains(&n) => {
+                "`distinct-before-fault` takes a number from 1 to 4096"
             }
             _ if self.literals.iter().any(|text| text.is_empty() || text.contains(&b'\n')) => {
                 "a literal must be some text within one line"

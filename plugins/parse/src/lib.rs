@@ -8,12 +8,14 @@
 //! `blocks` regroups the stream into whole lines. `scan` finds the rules' literals with the `sieve`
 //! and hands only the lines that hold one to `line`, where each `pattern` runs. Lines that come by the
 //! million, such as traces, are set aside unread by `deferred`, and only the last few are ever
-//! matched. `fitting` adapts the search to a long log, and `neighbours` keeps the lines around each
+//! matched, or the latest of each `distinct` one.
+//! `fitting` adapts the search to a long log, and `neighbours` keeps the lines around each
 //! fact. No fact depends on where a chunk ends.
 
 mod blank;
 mod blocks;
 mod deferred;
+mod distinct;
 mod fitting;
 mod grammar;
 mod json;

@@ -105,7 +105,9 @@ impl Scan {
     }
 
     /// Every fact, in line order.
-    pub fn facts(self, grammar: &Grammar) -> Vec<Fact> {
+    pub fn facts(mut self, grammar: &Grammar) -> Vec<Fact> {
+        // These are too many to be kept with their neighbours.
+        let distinct = self.deferred.distinct_facts(grammar);
         let mut all = self.deferred.facts(grammar);
         for (rule, Kept { facts, count }) in grammar.rules.iter().zip(self.kept) {
             all.extend(facts.into_iter().map(|fact| match rule.keep {
@@ -113,8 +115,9 @@ impl Scan {
                 _ => fact,
             }));
         }
-        all.sort_by_key(|fact| fact.line);
         all.iter_mut().for_each(|fact| self.neighbours.attach(fact));
+        all.extend(distinct);
+        all.sort_by_key(|fact| fact.line);
         all
     }
 }

@@ -54,6 +54,7 @@ fn fragment() -> impl Strategy<Value = Vec<u8>> {
         "[HRR sync begin] seq=2 ",
         "[HRR sync done] seq=1 ",
         "[HRR] Event 7: hipFree ",
+        "[HRR]   arg[0]: ptr 0x1000 -> 0x2000",
         "[HRR] PASS",
         "Reason: Unknown",
         "Kernel Summary:\n",
@@ -232,4 +233,16 @@ fn a_fact_comes_with_its_neighbours_however_long_ago_it_was() {
         assert_eq!(found.last().unwrap().context, expected);
     }
     assert_eq!(facts(built_in(), &format!("\n{FAULT}\n"))[0].context, [(1, String::new())]);
+}
+
+#[test]
+fn the_latest_line_of_each_pointer_is_kept_however_early_it_is() {
+    let line = |recorded: u64| format!("[HRR]   arg[0]: ptr {recorded:#x} -> 0x9000\n");
+    let busy = [line(2), line(3)].concat().repeat(30_000);
+    let found = facts(built_in(), &[&line(1), &busy, FAULT, "\n", &line(2)].concat());
+    let pointers = [("pointer", 1), ("pointer", 60_000), ("pointer", 60_001)];
+    assert_eq!(outline(&found), [&pointers[..], &[("memory_fault", 60_002)]].concat());
+
+    let found = facts(built_in(), &(1..=10_000).map(line).collect::<String>());
+    assert_eq!((found.len(), found[0].line), (4096, 10_000 - 4095));
 }

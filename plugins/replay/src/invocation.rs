@@ -85,14 +85,14 @@ impl<'a> Invocation<'a> {
     }
 
     fn options(&self) -> CommandLine {
-        let Settings { sync, verbose, .. } = self.settings;
+        let Settings { sync, map_addresses, verbose, .. } = self.settings;
         let wanted: [(bool, &[&str]); 5] = [
             // A sync that begins and never ends names the launch, even if the runtime aborts.
             (*sync != Sync::None, &["--sync-after-launch", "--trace-sync"]),
             (*sync == Sync::Event, &["--sync-after-event"]),
             (true, &["--trace-kernels"]),
             // After an abort, only the line of each event tells which one was waited for.
-            (*verbose || *sync == Sync::Event, &["--verbose"]),
+            (*map_addresses || *verbose || *sync == Sync::Event, &["--verbose"]),
             // The bounds are ours, which tell slow from hung.
             (self.playback.supports("--max-wall-seconds"), &["--max-wall-seconds", "0"]),
         ];

@@ -55,6 +55,7 @@ impl Replay for Planner {
         (plan.timeout, plan.stall) = (bound(settings.timeout), bound(settings.stall));
         plan.start_up = bound(settings.start_up.unwrap_or(settings.stall));
         (plan.progress, plan.waiting) = (pattern(&settings.progress), pattern(&settings.waiting));
+        plan.routine = pattern(&settings.routine).filter(|_| !settings.verbose);
         plan.total = Some(capture.launches).filter(|&launches| launches > 0);
         (plan.relaunch, plan.relaunches) = (pattern(&settings.relaunch), settings.relaunches);
         // A tool that repeats by itself must not be repeated as well.

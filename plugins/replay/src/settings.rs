@@ -28,7 +28,9 @@ pub struct Settings {
     /// What to wait for: each "launch"; each "event", which is slower but also pins a fault on a
     /// graph launch or a copy; or "none".
     pub sync: Sync,
-    /// Log every event and argument, which maps the replay's addresses to the recorded ones.
+    /// Have every event and argument printed, which maps the replay's addresses to the recorded ones.
+    pub map_addresses: bool,
+    /// Have them printed, and keep the whole log, however long it is.
     pub verbose: bool,
     /// Have the runtime abort on a GPU fault. Only then does it print the address and the reason.
     pub abort_on_fault: bool,
@@ -49,6 +51,9 @@ pub struct Settings {
     pub progress: String,
     /// A line whose group `on` says what the replay is waiting on.
     pub waiting: String,
+    /// A line that may be left out of the middle of a long log. The latest line for each text of
+    /// its group `latest` stays, and so does a line that `opens` what no dropped line `closes`.
+    pub routine: String,
     /// A line that calls for a fresh process.
     pub relaunch: String,
     /// How many fresh processes at most.
@@ -63,9 +68,24 @@ pub enum Sync {
     None,
 }
 
-const PROGRESS: &str = r"^\[HRR(?: launch\] seq=| sync (?:begin|done)\] seq=| progress\] [^ ]+ seq=|\] Event )(?<counter>[0-9]+)(?: kernels?=(?<done>[0-9]+))?";
+const PROGRESS: &str = r"^\[HRR(?: launch\] seq=| sync (?:begin|done)\] seq=| progress\] [^ ]+ seq=|\] Event |\] T[0-9]+ \[)(?<counter>[0-9]+)(?: kernels?=(?<done>[0-9]+))?";
 const WAITING: &str = r"^\[HRR sync begin\] (?<on>.*)";
 const RELAUNCH: &str = r"^\[HRR\] Placement: could not reserve .*something else is mapped there";
+/// Each form is spelt out to its end, so that a line with a fault glued to it is not routine.
+const ROUTINE: &str = concat!(
+    r"(?-u)^\[HRR(?:",
+    r#" launch\] seq=[\[\]0-9a-zA-Z=, ]+ name="[^"]*""#,
+    r#"| sync begin\] seq=(?<opens>\d+) kernel=\d+ name="[^"]*""#,
+    r"| sync done\] seq=(?<closes>\d+) kernel=\d+ status=success",
+    r"|\] (?:Event \d+:|T\d+ \[\d+\]) (?:__)?hip\w+",
+    r"|\] +arg\[\d+\]: (?:ptr|embedded ptr @\+\d+) (?<latest>0x[0-9a-f]+ -> (?:0x[0-9a-f]+|\(nil\)))(?: \(MISSING!\)| \[\w+\])?",
+    r"|\] +arg\[\d+\]: embedded ptr @\+\d+ unresolved — left as-is \(possible scalar\)",
+    r"|\] +arg\[\d+\]: scalar \d+ bytes = [0-9a-f.]*(?: \(u\d+=\d+\))?",
+    r"|\] \w+ D2H validate: \d+ bytes OK \(exact\)",
+    r"|\] Loaded (?:code object \w+|fat binary blob) \(\d+ bytes\)(?: -> hipModule_t)?",
+    r"|\] \w+: (?:rec=|recorded \w+ |exec )0x[0-9a-f]+(?: on stream (?:0x[0-9a-f]+|\(nil\)))?(?: -> (?:OK|live=0x[0-9a-f]+))?",
+    r")$",
+);
 
 impl Default for Settings {
     fn default() -> Self {
@@ -75,6 +95,7 @@ impl Default for Settings {
             start_up: None,
             repeat: NonZeroU32::MIN,
             sync: Sync::Launch,
+            map_addresses: true,
             verbose: false,
             abort_on_fault: true,
             core_limit: 0,
@@ -86,6 +107,7 @@ impl Default for Settings {
             command: [PLAYBACK, OPTIONS, ARGS, INPUT].map(String::from).into(),
             progress: PROGRESS.to_owned(),
             waiting: WAITING.to_owned(),
+            routine: ROUTINE.to_owned(),
             relaunch: RELAUNCH.to_owned(),
             relaunches: 8,
         }
@@ -103,6 +125,7 @@ impl Settings {
         let mistakes = [
             ("progress", check_pattern(&self.progress, Some("counter"))),
             ("waiting", check_pattern(&self.waiting, Some("on"))),
+            ("routine", check_pattern(&self.routine, None)),
             ("relaunch", check_pattern(&self.relaunch, None)),
             ("command", unless(!self.command.is_empty(), "it is empty; name a program")),
             ("command", self.command.iter().find_map(|word| check_word(word))),

@@ -1,5 +1,6 @@
 //! Takes a log's bytes to the parsers, and their facts back.
 
+mod abridge;
 mod context;
 mod encoding;
 mod lines;
@@ -7,16 +8,25 @@ pub(crate) mod saved;
 
 use hrr_pipe_sdk::{Ending, Fact, Log, LogStart, Role, Stop, wire};
 
+pub(crate) use self::abridge::Abridger;
 pub(crate) use self::context::Cited;
 pub(crate) use self::lines::LineCount;
-use crate::host::Running;
 use crate::pipeline::Pipeline;
 use crate::run::Troubles;
+
+/// The kind of the fact that a line of [`unreliable`] gives. It rules out a pass.
+pub(crate) const UNRELIABLE: &str = "unreliable";
+
+/// A line for a replay's log, so that the saved log is held in the same doubt as the replay.
+pub(crate) fn unreliable(reason: &str) -> String {
+    format!("[hrr-pipe] {UNRELIABLE}: {reason}\n")
+}
 
 /// The parse stages, reading one log. One that fails is left out of the rest of it.
 pub(crate) struct Parsers<'a> {
     source: String,
-    stages: Vec<(&'a mut Running, Result<(), Stop>)>,
+    pub pipeline: &'a mut Pipeline,
+    states: Vec<Result<(), Stop>>,
 }
 
 impl<'a> Parsers<'a> {
@@ -24,15 +34,13 @@ impl<'a> Parsers<'a> {
         let mut start = LogStart::default();
         start.source = source.to_owned();
         start.quoted = quoted.to_vec();
-        let stages = pipeline.of_role(Role::Parse).map(|stage| {
-            let begun = stage.call(wire::BEGIN, &start);
-            (stage, begun)
-        });
-        Self { stages: stages.collect(), source: start.source }
+        let states = pipeline.of_role(Role::Parse).map(|stage| stage.call(wire::BEGIN, &start));
+        Self { states: states.collect(), pipeline, source: start.source }
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
-        for (stage, state) in self.stages.iter_mut().filter(|(_, state)| state.is_ok()) {
+        let stages = self.pipeline.of_role(Role::Parse).zip(&mut self.states);
+        for (stage, state) in stages.filter(|(_, state)| state.is_ok()) {
             *state = stage.feed(chunk);
         }
     }
@@ -42,7 +50,7 @@ impl<'a> Parsers<'a> {
     pub fn finish(self, known: Option<(Ending, u64)>, troubles: &mut Troubles) -> Log {
         let (mut facts, mut lost_any, mut lost_required, mut read) =
             (Vec::new(), false, false, false);
-        for (stage, state) in self.stages {
+        for (stage, state) in self.pipeline.of_role(Role::Parse).zip(self.states) {
             match state.and_then(|()| stage.call::<Vec<Fact>>(wire::FINISH, &())) {
                 Ok(found) => {
                     facts.extend(found);

@@ -9,6 +9,7 @@ use hrr_pipe_sdk::{
 use super::{Run, recall};
 use crate::host::Running;
 use crate::journal::record::{self, Json, Record};
+use crate::logs::UNRELIABLE;
 
 impl Run<'_> {
     /// A stage that fails, or claims too much, leaves the finding as it was.
@@ -78,6 +79,15 @@ impl Run<'_> {
 }
 
 fn allow_for_unread_text(attempt: &Attempt, finding: &mut Finding) {
+    let facts = attempt.logs.iter().flat_map(|log| &log.facts);
+    let doubts = facts.filter(|fact| fact.kind == UNRELIABLE);
+    for reason in doubts.filter_map(|fact| fact.fields.get("reason")) {
+        finding.note(format!("The replay is not reliable: {reason}."));
+        if finding.outcome == Outcome::Pass {
+            finding.decide(FaultClass::UNKNOWN, Outcome::Unknown, Owner::Unknown);
+            finding.summary = Some(format!("The replay ended without a failure, but {reason}."));
+        }
+    }
     if finding.outcome == Outcome::Unknown && attempt.logs.iter().any(|log| log.unread) {
         finding.summary = Some("There is no verdict, because a parser failed on the log.".into());
     } else if finding.outcome == Outcome::Pass && attempt.logs.iter().any(|log| log.partial) {

@@ -55,6 +55,12 @@ pub struct Request {
     pub forgive_missing_logs: bool,
 }
 
+impl Request {
+    fn replays(&self) -> bool {
+        self.input.is_some() && self.logs.is_empty() && !self.no_replay
+    }
+}
+
 /// The person, or the batch, that a run reports to while it works.
 pub trait Observer {
     /// One line on what is happening.
@@ -139,6 +145,8 @@ struct Run<'a> {
     recorder: &'a mut Recorder,
     /// Only when a stored run's input is gone.
     recall: Option<Recall>,
+    /// The input, with its identity when the run began.
+    identified: Option<(Input, String)>,
     /// The position of the case in hand.
     case: u32,
     troubles: Troubles,
@@ -170,7 +178,9 @@ impl Pipeline {
         work_dir: &WorkDir,
         observer: &dyn Observer,
     ) -> Result<Completed, Error> {
-        self.record(request, None, (&mut Recorder::default(), &[]), work_dir, observer)
+        let identity = request.input.as_ref().filter(|_| request.replays());
+        let identity = identity.and_then(|input| self.identify(input));
+        self.record(request, identity, (&mut Recorder::default(), &[]), work_dir, observer)
     }
 
     /// As [`run`](Self::run), and stores the run in a new folder of the work directory. If that
@@ -206,17 +216,17 @@ impl Pipeline {
     ) -> Result<Completed, Error> {
         let mut holding = Vec::new();
         recorder.append(|| {
-            let began = self.beginning(request.input.clone(), input_identity);
+            let began = self.beginning(request.input.clone(), input_identity.clone());
             holding.extend(earlier.iter().filter(|pass| pass.began.replays_as(&began)));
             Record::Began(began)
         });
         let mut run = Run::new(self, observer, recorder);
+        run.identified = request.input.clone().zip(input_identity);
         let mut opened = run.open(request.input.clone(), work_dir)?;
         run.packed.adopt(&mut opened.cases);
         run.recorder.append(|| Record::Opened(Json::of(&opened)));
         let given = run.read_saved(request, &opened.cases, work_dir.copy_limit)?;
-        let replays = request.input.is_some() && request.logs.is_empty() && !request.no_replay;
-        run.conclude(opened, &given, |run, case| match replays {
+        run.conclude(opened, &given, |run, case| match request.replays() {
             true => run.replays(case, paid_for(&holding, run.case, &case.name), work_dir),
             false => Ok(Default::default()),
         })
@@ -267,6 +277,7 @@ impl<'a> Run<'a> {
             observer,
             recorder,
             recall: None,
+            identified: None,
             case: 0,
             cited: Cited::default(),
             packed: Packed::default(),

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Sender;
 use hrr_pipe_sdk::{Attempt, Case, Ending, Judged, Log, Origin, Plan};
 use hrr_pipe_supervise::interrupt::{self, SIGINT, SIGKILL, SIGTERM};
 use hrr_pipe_supervise::{Event, Options, Stream};
@@ -19,7 +18,7 @@ use super::{Observer, Run};
 use crate::files::WorkDir;
 use crate::journal::record::{Json, LogFile, Prepared, Record, Replayed};
 use crate::journal::stored::StoredReplay;
-use crate::logs::{LineCount, Parsers};
+use crate::logs::{self, Abridger, LineCount, Parsers};
 use crate::{Error, check_interrupt, files};
 
 /// Chunks on their way to the parsers. When it is full the replay waits, so memory stays flat.
@@ -91,6 +90,8 @@ impl Run<'_> {
     ) -> Result<Judged, String> {
         let mut watch =
             Watch::new(plan, may_relaunch).map_err(|error| format!("bad pattern: {error}"))?;
+        let abridger = plan.routine.as_deref().map(Abridger::new).transpose();
+        let abridger = abridger.map_err(|error| format!("bad pattern: {error}"))?;
         let (path, work_dir) = (self.log_path(case, work_dir)?, work_dir.path()?);
         let source = path.display().to_string();
         self.recorder.sync();
@@ -103,16 +104,27 @@ impl Run<'_> {
         let until_recorded = interrupt::defer();
         let mut parsers = Parsers::begin(self.pipeline, &source, &case.quoted);
         let (sender, receiver) = crossbeam_channel::bounded::<Vec<u8>>(CHANNEL_CHUNKS);
+        let mut log = LiveLog::create(&path, abridger)?;
         let start = Instant::now();
         self.observer.replay_began();
         let ended = std::thread::scope(|scope| {
             scope.spawn(|| receiver.into_iter().for_each(|chunk| parsers.feed(&chunk)));
-            let log = LiveLog::create(&path, sender)?;
-            follow(plan, work_dir, log, &mut watch, self.observer)
+            let log = &mut log;
+            let output = move |chunk: &[u8]| match log.append(chunk) {
+                [] => Ok(()),
+                kept => sender.send(kept.to_vec()).map_err(|_| "the parsers have stopped".into()),
+            };
+            follow(plan, work_dir, output, &mut watch, self.observer)
         });
         let took = start.elapsed();
         self.observer.replay_ended();
-        let Ended { ending, marker_line, unwritten } = ended?;
+        let ending = ended?;
+        let changed = self.identified.as_ref().filter(|_| interrupt::pending().is_none());
+        let changed = changed.is_some_and(|(input, before)| {
+            parsers.pipeline.identify(input).as_ref() != Some(before)
+        });
+        let Ended { rest, marker_line, unreliable, unwritten } = log.close(ending, changed);
+        parsers.feed(&rest);
         self.observer.status(&format!("the replay took {:.1} s: {ending}", took.as_secs_f64()));
 
         let replayed = Replayed {
@@ -133,7 +145,9 @@ impl Run<'_> {
         if interrupt::pending().is_some() {
             return Err(ending.to_string());
         }
-        let log = parsers.finish(Some((ending, marker_line)), &mut self.troubles);
+        let mut log = parsers.finish(Some((ending, marker_line)), &mut self.troubles);
+        // Another vendor's parser does not read our lines.
+        log.partial = unreliable;
         Ok(self.judge_replay(case, log, &replayed))
     }
 
@@ -178,8 +192,10 @@ fn announcement(case: &Case, log: &str) -> String {
 }
 
 struct Ended {
-    ending: Ending,
+    /// The bytes that the parsers have yet to see.
+    rest: Vec<u8>,
     marker_line: u64,
+    unreliable: bool,
     /// Why the log on disk is not whole.
     unwritten: Option<String>,
 }
@@ -188,10 +204,10 @@ struct Ended {
 fn follow(
     plan: &Plan,
     work_dir: &Path,
-    mut log: LiveLog,
+    mut output: impl FnMut(&[u8]) -> Result<(), String>,
     watch: &mut Watch,
     observer: &dyn Observer,
-) -> Result<Ended, String> {
+) -> Result<Ending, String> {
     let mut child = spawn(plan, work_dir).map_err(|error| error.to_string())?;
     let (mut stopped_for, mut last_look) = (None, Instant::now());
     let status = loop {
@@ -199,7 +215,7 @@ fn follow(
         match child.next().map_err(|error| format!("cannot read its output: {error}"))? {
             Event::Output(chunk) => {
                 watch.read(chunk);
-                log.append(chunk)?;
+                output(chunk)?;
                 if let Some((done, total)) = watch.done.zip(plan.total) {
                     observer.progress(done, total);
                 }
@@ -230,8 +246,7 @@ fn follow(
             std::thread::sleep(Duration::from_millis(10));
         }
     }
-    let ending = interrupted().unwrap_or(ending);
-    log.close(ending)
+    Ok(interrupted().unwrap_or(ending))
 }
 
 fn interrupted() -> Option<Ending> {
@@ -271,37 +286,54 @@ fn spawn(plan: &Plan, work_dir: &Path) -> Result<Stream, hrr_pipe_supervise::Err
     Stream::spawn(command, &Options { clean_up, core_limit: plan.core_limit })
 }
 
-/// A replay's output on its way to the disk, raw, and to the parsers.
+/// A replay's output on its way to the disk. The parsers get exactly the bytes that are written.
 struct LiveLog<'a> {
     path: &'a Path,
     /// After a failed write the replay goes on, for the parsers alone.
     file: std::io::Result<File>,
-    parsers: Sender<Vec<u8>>,
+    abridger: Option<Abridger>,
     lines: LineCount,
 }
 
 impl<'a> LiveLog<'a> {
-    fn create(path: &'a Path, parsers: Sender<Vec<u8>>) -> Result<Self, String> {
+    fn create(path: &'a Path, abridger: Option<Abridger>) -> Result<Self, String> {
         let file = files::create_private(path).map_err(|error| cannot_write(path, &error))?;
-        Ok(Self { path, file: Ok(file), parsers, lines: LineCount::default() })
+        Ok(Self { path, file: Ok(file), abridger, lines: LineCount::default() })
     }
 
-    fn append(&mut self, chunk: &[u8]) -> Result<(), String> {
-        if let Ok(Err(error)) = self.file.as_mut().map(|file| file.write_all(chunk)) {
+    /// Returns the part of `chunk` that was written now.
+    fn append<'c>(&mut self, chunk: &'c [u8]) -> &'c [u8] {
+        let kept = self.abridger.as_mut().map_or(chunk, |abridger| abridger.feed(chunk));
+        self.write(kept);
+        kept
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        if let Ok(Err(error)) = self.file.as_mut().map(|file| file.write_all(bytes)) {
             self.file = Err(error);
         }
-        self.lines.add(chunk);
-        self.parsers.send(chunk.to_vec()).map_err(|_| "the parsers have stopped".to_owned())
+        self.lines.add(bytes);
     }
 
-    /// Ends the log with the marker, so that the saved log gives the same verdict.
-    fn close(mut self, ending: Ending) -> Result<Ended, String> {
-        let marker_line = self.lines.next_line();
-        let line_end = if self.lines.is_mid_line() { "\n" } else { "" };
-        self.append(format!("{line_end}{}\n", ending.marker()).as_bytes())?;
+    /// Ends the log with our own lines, so that the saved log gives the same verdict.
+    fn close(mut self, ending: Ending, input_changed: bool) -> Ended {
+        let remainder = self.abridger.take().map(Abridger::finish);
+        let (mut rest, lost) = remainder.map_or((Vec::new(), 0), |it| (it.bytes, it.lost));
+        self.write(&rest);
+        let mut ours = String::from(if self.lines.is_mid_line() { "\n" } else { "" });
+        let doubts = [
+            (lost > 0).then_some("the log outgrew its cap, and a line left out may hold a fault"),
+            input_changed
+                .then_some("the input changed during the run, and may still be being written"),
+        ];
+        let doubts: Vec<_> = doubts.into_iter().flatten().map(logs::unreliable).collect();
+        let marker_line = self.lines.next_line() + doubts.len() as u64;
+        ours += &format!("{}{}\n", doubts.concat(), ending.marker());
+        self.write(ours.as_bytes());
+        rest.extend(ours.bytes());
         let synced = self.file.and_then(|file| file.sync_data());
         let unwritten = synced.err().map(|error| cannot_write(self.path, &error));
-        Ok(Ended { ending, marker_line, unwritten })
+        Ended { rest, marker_line, unreliable: !doubts.is_empty(), unwritten }
     }
 }
 

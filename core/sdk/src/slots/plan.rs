@@ -42,6 +42,10 @@ pub struct Plan {
     pub relaunch: Option<String>,
     /// How many fresh processes at most. The last goes on regardless.
     pub relaunches: u32,
+    /// A line that may be left out of the middle of a long log. With no pattern, the whole log is
+    /// kept. The latest line for each text of the group `latest` stays. So does a line with the
+    /// group `opens`, unless one with the same text in `closes` is left out too.
+    pub routine: Option<String>,
     /// How many replays to make. 0 counts as 1.
     pub repeat: u32,
 }
