@@ -12,7 +12,7 @@ use crate::baseline::Baseline;
 use crate::console::PERSON;
 use crate::exit::{Error, Status};
 use crate::outlet::{Delivery, Outlet};
-use crate::run::Replays;
+use crate::run::{Mode, Replays};
 use crate::setup::{self, Choice};
 use crate::slurm::{Slurm, Submitted};
 use crate::tally::Tally;
@@ -91,8 +91,9 @@ impl Batch {
             };
         let entries = if self.slurm.wanted {
             let (name, loaded) = (&self.pipeline, &mut pipeline);
+            let emulated = self.replays.how.mode == Some(Mode::Emulator);
             self.slurm.triage(
-                Submitted { name, overrides: &overrides, loaded, no_replay },
+                Submitted { name, overrides: &overrides, loaded, no_replay, emulated },
                 &folder,
                 &to_do,
             )

@@ -6,6 +6,7 @@ use hrr_pipe_sdk::{Checkup, Health, text};
 
 use crate::console;
 use crate::exit::{Error, Status};
+use crate::run::Mode;
 use crate::setup::{self, Choice, Sets};
 
 /// A longer subject pushes its own row out, and no other.
@@ -15,6 +16,9 @@ const MAX_WIDTH: usize = 60;
 pub struct Doctor {
     /// The pipeline whose settings apply [default: default.toml]
     pipeline: Option<PathBuf>,
+    /// Check for a replay of this kind [default: auto]
+    #[arg(long = "replay", value_name = "MODE")]
+    mode: Option<Mode>,
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
     format: console::Listing,
@@ -28,8 +32,9 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self) -> Result<Status, Error> {
         let choice = Choice::new(self.pipeline.as_deref(), "default.toml");
-        let (mut pipeline, protected) =
-            setup::load(choice, &self.sets.all, None, &mut setup::host()?)?;
+        let overrides: Vec<_> =
+            self.mode.into_iter().flat_map(Mode::overrides).chain(self.sets.all).collect();
+        let (mut pipeline, protected) = setup::load(choice, &overrides, None, &mut setup::host()?)?;
         let mut checkups = pipeline.doctor();
         hrr_pipe_runner::check_interrupt()?;
         let unloaded = pipeline.warnings.iter().chain(&pipeline.left_out);

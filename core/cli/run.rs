@@ -44,10 +44,10 @@ pub struct Replays {
     /// The GPU to replay on, counted within the inherited masks [env: GPU]
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
-    /// Stop a replay after this many seconds; 0 never does [default: 1800] [env: HRR_REPLAY_TIMEOUT]
+    /// Stop a replay after this many seconds; 0 never does [default: 1800, emulated 14400] [env: HRR_REPLAY_TIMEOUT]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u32>,
-    /// Stop a replay after this many seconds without progress; 0 never does [default: 600]
+    /// Stop a replay after this many seconds without progress; 0 never does [default: 600, emulated 3600]
     #[arg(long, value_name = "SECONDS")]
     stall: Option<u32>,
     /// Replay this many times, and count the failures [default: 1]
@@ -79,19 +79,33 @@ pub enum Mode {
     Native,
     /// In a container, with Docker or Podman
     Docker,
+    /// On AMD's emulator (rocjitsu or mirage), with no GPU. It is slow, and a pass proves little
+    Emulator,
 }
 
 impl Mode {
     pub fn name(self) -> String {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
+
+    pub fn overrides(self) -> Vec<Override> {
+        let set = |role, key, value: &str| flag("--replay", role, key, value);
+        match self {
+            Self::Emulator => vec![
+                set(Role::Discover, "mode", &Self::Native.name()),
+                set(Role::Select, "emulator", "true"),
+                // A pipeline with no selector would otherwise replay on a real GPU.
+                set(Role::Replay, "require-emulator", "true"),
+            ],
+            _ => vec![set(Role::Discover, "mode", &self.name())],
+        }
+    }
 }
 
 impl ReplayFlags {
     pub fn overrides(&self) -> Vec<Override> {
-        let mode = self.mode.map(|mode| flag("--replay", Role::Discover, "mode", mode.name()));
         let sync = self.no_sync.then(|| flag("--no-sync", Role::Replay, "sync", "none"));
-        mode.into_iter().chain(sync).collect()
+        self.mode.into_iter().flat_map(Mode::overrides).chain(sync).collect()
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Slurm {
     /// The account to charge
     #[arg(long, value_name = "NAME", requires = "wanted")]
     account: Option<OsString>,
-    /// What each task needs, such as gpu:gfx942:1 [default: gpu:1, if there are replays]
+    /// What each task needs, such as gpu:gfx942:1 [default: gpu:1, if replays need a GPU]
     #[arg(long, value_name = "GRES", requires = "wanted")]
     gres: Option<OsString>,
     /// Slurm's time limit for each task. Keep it well above --timeout
@@ -75,6 +75,7 @@ pub struct Submitted<'a> {
     pub overrides: &'a [Override],
     pub loaded: &'a mut Pipeline,
     pub no_replay: bool,
+    pub emulated: bool,
 }
 
 impl Slurm {
@@ -113,19 +114,20 @@ impl Slurm {
             overrides: pipeline.overrides.to_vec(),
             out: OsText::new(folder.path()),
         })?;
-        let replays = !pipeline.no_replay
+        let needs_gpu = !pipeline.no_replay
+            && !pipeline.emulated
             && pipeline.loaded.stages().iter().any(|stage| stage.role() == Role::Replay);
         Ok(Cluster {
             work: std::env::current_dir()?,
             command: vec![std::env::current_exe()?.into(), TASK.into(), orders.into()],
-            options: self.options(replays),
+            options: self.options(needs_gpu),
             withheld: MASKS,
             array_size: self.array_size,
             at_once: self.max_running,
         })
     }
 
-    fn options(&self, replays: bool) -> Vec<OsString> {
+    fn options(&self, needs_gpu: bool) -> Vec<OsString> {
         // A job that asks for no GPU gets no mask, and could take one that is another job's.
         let asks_otherwise =
             self.sbatch_arg.iter().any(|word| {
@@ -133,7 +135,7 @@ impl Slurm {
             }) || ["SBATCH_GRES", "SBATCH_GPUS", "SBATCH_GPUS_PER_NODE", "SBATCH_GPUS_PER_TASK"]
                 .iter()
                 .any(|name| std::env::var_os(name).is_some());
-        let gres = self.gres.clone().or((replays && !asks_otherwise).then(|| "gpu:1".into()));
+        let gres = self.gres.clone().or((needs_gpu && !asks_otherwise).then(|| "gpu:1".into()));
         let named = [
             ("--partition=", &self.partition),
             ("--account=", &self.account),

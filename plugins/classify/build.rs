@@ -6,7 +6,8 @@ use std::path::Path;
 use std::{env, fs};
 
 /// Earlier entries win ties, so the order counts.
-const BUILT_IN: &[&str] = &["classes", "gpu-faults", "failures", "endings", "values", "caveats"];
+const BUILT_IN: &[&str] =
+    &["classes", "playback", "gpu-faults", "failures", "endings", "values", "caveats", "emulator"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rules");

@@ -14,6 +14,7 @@ const BUILT_IN: &[&str] = &[
     "driver",
     "hip-errors",
     "host",
+    "emulator",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::{MetadataExt, symlink};
 
+use hrr_pipe_doubles::End;
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::artifacts::built;
 use crate::expect;
@@ -45,6 +47,7 @@ fn the_container_sees_only_the_archive_and_the_chosen_card() {
     let call = last_run(&m);
     for part in [
         "--network=none",
+        "--security-opt=label=disable --init ",
         &format!("-v {}:/arch/pid-4242:ro", process.display()),
         &format!(
             "--device=/dev/kfd --device=/dev/dri/renderD129 --group-add={} --ulimit=core=0",
@@ -65,6 +68,60 @@ fn a_crash_inside_is_a_signal_and_podman_keeps_the_users_groups() {
     m.archive(&["segfaults"]);
     expect!(m.triage("--set discover.engine=podman"), fault_class: "replay_crashed", replay_signal: 11);
     assert!(last_run(&m).contains("--group-add=keep-groups"));
+}
+
+#[test]
+fn podman_is_known_under_dockers_name_and_keeps_groups_only_where_it_can() {
+    let mut m = machine("docker");
+    m.archive(&["good"]);
+    let by_id = m.home.metadata().unwrap().gid().to_string();
+    for (rootless, runtime, remote, group) in [
+        (true, "crun", false, Some("keep-groups")),
+        (false, "runc", false, Some(&*by_id)),
+        (true, "runc", false, None),
+        (true, "crun", true, None),
+    ] {
+        let (security, runtime) = (json!({ "rootless": rootless }), json!({ "name": runtime }));
+        let host =
+            json!({ "security": security, "ociRuntime": runtime, "serviceIsRemote": remote });
+        m.set("STAND_IN_PODMAN", json!({ "host": host }).to_string());
+        let (doctor, finding) = (m.json("doctor"), m.triage(""));
+        let call = last_run(&m);
+        assert_eq!(call.split(' ').find_map(|word| word.strip_prefix("--group-add=")), group);
+        for said in [finding, doctor] {
+            assert_eq!(said.to_string().contains("crun and a local client"), group.is_none());
+        }
+    }
+    m.set("HRR_DOCKER_IMAGE", "rocm/absent");
+    m.refuses(RUN, 1, &["No such image", "pull"]);
+}
+
+#[test]
+fn an_engine_with_no_init_program_replays_without_one() {
+    let mut m = machine("podman");
+    m.archive(&["good"]);
+    m.set("STAND_IN_NO_INIT", "1");
+    expect!(m.triage(""), outcome: "PASS");
+    assert!(!last_run(&m).contains("--init"));
+}
+
+#[test]
+fn a_link_to_a_siblings_blob_resolves_inside_and_no_more_is_mounted() {
+    for (root, mounted) in [("a.hrr", &["a.hrr"][..]), ("home", &["home/pid-1", "home/pid-2"])] {
+        let m = machine("docker");
+        m.process(root, 1, &["good"], End::Clean);
+        let process = m.process(root, 2, &["good"], End::Clean);
+        m.write(&format!("{root}/pid-1/blobs/shared.blob"), "");
+        m.write(&format!("{root}/private/key"), "");
+        symlink("../../pid-1/blobs/shared.blob", process.join("blobs/shared.blob")).unwrap();
+        expect!(m.json(&format!("run default.toml {root}/pid-2")), outcome: "PASS");
+
+        let call = last_run(&m);
+        let mounts: Vec<_> = call.split(' ').filter(|word| word.ends_with(":ro")).collect();
+        let in_place = |name: &&str| format!("{0}:{0}:ro", m.path(name).display());
+        assert_eq!(mounts, Vec::from_iter(mounted.iter().map(in_place)));
+        assert!(call.ends_with(process.to_str().unwrap()), "{call}");
+    }
 }
 
 #[test]

@@ -1,12 +1,10 @@
 //! From a log's fault address to the allocation, the launch and the argument.
 
-use std::path::{Path, PathBuf};
-
 use hrr_pipe_doubles::{Archive, Arg, End, Kernel, Process, write_sample};
 use serde_json::Value;
 
 use crate::expect;
-use crate::machine::{Machine, RUN, assert_mentions, tree};
+use crate::machine::{Machine, RUN, assert_mentions};
 
 const MIB: u64 = 1 << 20;
 /// The first allocation of any process, and where a replay without placement has it.
@@ -49,21 +47,6 @@ fn judge(m: &Machine, flag: &str, lines: &[&str]) -> Value {
     m.triage(&format!("{flag} x.log"))
 }
 
-fn sample() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/sample")
-}
-
-#[test]
-fn the_committed_sample_is_what_its_recipe_makes() {
-    let m = Machine::new();
-    write_sample(&m.path("made"));
-    let files = |folder: &Path| -> Vec<_> {
-        let named = tree(folder).into_iter().filter(|(path, _)| !path.ends_with("README.md"));
-        named.map(|(path, bytes)| (path.file_name().map(ToOwned::to_owned), bytes)).collect()
-    };
-    assert!(files(&m.path("made")) == files(&sample()), "remake it as its README says");
-}
-
 #[test]
 fn the_sample_is_explained_down_to_the_argument_and_its_type() {
     let m = Machine::new();
@@ -100,7 +83,7 @@ fn a_replay_s_address_needs_a_mapping_from_the_same_log() {
     let m = tidy();
     let unmapped = judge(&m, "--log", &[&began(1, "k"), &fault(BUFFER + MIB)]);
     expect!(unmapped, kernel_name: "k", diagnosis: null);
-    assert_mentions(&unmapped["next_steps"], "--set replay.verbose=true");
+    assert_mentions(&unmapped["next_steps"], "Replay with `--verbose`");
     m.write("other.log", PLACED);
     expect!(m.triage("--log x.log --log other.log"), diagnosis: null);
     // A replay's log stays one under the other flag.
@@ -158,13 +141,13 @@ fn a_graph_s_stale_pointer_outranks_the_launch_that_noticed_it() {
 }
 
 #[test]
-fn the_workload_s_diagnosis_outlives_a_replay_that_made_the_pointer_null() {
+fn a_replay_that_made_the_pointer_null_agrees_with_the_workload_s_log() {
     let m =
         machine(End::Crashed, |p| (p.malloc(MIB), p.free(BUFFER, None), launch(p, "k", BUFFER)));
     m.write("crash.log", fault(BUFFER));
     let finding = judge(&m, "--workload-log crash.log --log", &[&began(2, "k"), &fault(0)]);
     expect!(finding, kernel_name: "k", fault_address: "0x0");
-    expect!(finding["diagnosis"], kind: "use_after_free", address_source: "workload_log");
+    expect!(finding["diagnosis"], kind: "use_after_free", address: "0x7f2040200000");
     assert_mentions(&finding["timeline"], "hipFree");
 }
 
@@ -202,8 +185,8 @@ fn a_log_of_several_processes_is_tried_on_each() {
 
 #[test]
 fn an_architecture_mismatch_says_what_the_code_was_built_for() {
-    let code = std::fs::read(sample().join("../code-objects/gfx942.hsaco")).unwrap();
-    let m = machine(End::Clean, |p| (p.load_module(&code), p.launch("k")));
+    let code = include_bytes!("../../fixtures/code-objects/gfx942.hsaco");
+    let m = machine(End::Clean, |p| (p.load_module(code), p.launch("k")));
     let error = "[HRR] Kernel 'k' launch error: 209 (no kernel image is available)\n";
     assert_mentions(&judge(&m, "--log", &[error])["notes"], "code is built for `gfx942`.");
 }
@@ -238,12 +221,12 @@ fn a_copy_that_overran_is_the_next_step_whether_or_not_it_is_in_flight() {
 
 #[test]
 fn a_replay_s_null_is_traced_to_the_freed_pointer_that_it_stood_for() {
-    let step = |pointer| {
+    let diagnosis = |pointer| {
         let m = machine(End::Crashed, |p| {
             (p.malloc(MIB), p.free(BUFFER, None), launch(p, "k", pointer))
         });
-        judge(&m, "--log", &[&began(2, "k"), &fault(0x1000)])["next_steps"].clone()
+        judge(&m, "--log", &[&began(2, "k"), &fault(0x1000)])["diagnosis"].clone()
     };
-    assert_mentions(&step(BUFFER), "It points to freed memory");
-    assert_mentions(&step(0), "may be null");
+    expect!(diagnosis(BUFFER), kind: "use_after_free", address_source: "nulled_pointer", offset: 0x1000);
+    expect!(diagnosis(0), kind: "null_pointer", address_source: "near_null");
 }

@@ -258,9 +258,9 @@ fn the_finding_schema_has_exactly_the_keys_of_a_finding() {
 
 #[test]
 fn plugins_lists_each_setting_with_its_default_and_variable() {
-    assert!(Machine::new().run("plugins").out.contains(
-        "    timeout = 1800  [env: HRR_REPLAY_TIMEOUT]\n        Seconds that a replay may take."
-    ));
+    let listing = Machine::new().run("plugins").out;
+    assert!(listing.contains("    repeat = 1\n        How many replays to make."));
+    assert!(listing.contains("    timeout  [env: HRR_REPLAY_TIMEOUT]\n"));
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn a_selector_a_grammar_and_a_classifier_are_swapped_by_a_library() {
     let said = m.run("run site.toml a.hrr --format json -v");
     expect!(said.json(), outcome: "ABORT", fault_class: "site_meltdown", decided_by: "classify", signature: "site_meltdown");
     expect!(m.replays()[0]["env"], ROCR_VISIBLE_DEVICES: "GPU-5ba2e");
-    assert!(said.err.contains("the site saw a meltdown line=2"), "{}", said.err);
+    assert!(said.err.contains("the site saw a meltdown line=3"), "{}", said.err);
     assert!(!m.run("run site.toml a.hrr").err.contains("the site saw"));
 }
 

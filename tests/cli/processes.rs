@@ -1,28 +1,107 @@
 //! Archives of several processes.
 
-use hrr_pipe_doubles::End;
+use hrr_pipe_doubles::{Archive, Arg, End, Kernel};
 use serde_json::Value;
 
 use crate::expect;
 use crate::machine::{Machine, RUN, assert_mentions};
+
+const LOW: u64 = 0x7e00_0000_0000;
+const HIGH: u64 = 0x7f00_0000_0000;
 
 fn outcomes(finding: &Value) -> Vec<String> {
     let rows = finding["processes"].as_array().unwrap().iter();
     rows.map(|row| format!("{} {}", row["pid"], row["outcome"].as_str().unwrap())).collect()
 }
 
+/// A rank of `a.hrr` with a buffer at this address, which it gives to `kernel`.
+fn rank(m: &Machine, pid: u32, (buffer, is_freed): (u64, bool), kernel: &str, end: End) {
+    let mut p = Archive::new(m.path("a.hrr"), 8).process(pid);
+    p.malloc_at(buffer, 1 << 20, None);
+    is_freed.then(|| p.free(buffer, None));
+    p.launch(Kernel::new(kernel).args([Arg::pointer(buffer)]));
+    p.finish(end);
+}
+
+fn write_fault(m: &Machine, address: u64) {
+    m.write("w.log", format!("Memory access fault by GPU node-1 on address {address:#x}.\n"));
+}
+
 #[test]
-fn only_the_processes_that_died_are_replayed_and_all_are_listed() {
+fn every_process_that_launched_work_is_replayed_and_all_are_listed() {
     let m = Machine::ready();
     m.process("a.hrr", 1, &[], End::Killed);
-    m.process("a.hrr", 2, &["good"; 50], End::Clean);
-    m.process("a.hrr", 3, &["good", "faults"], End::Killed);
+    m.process("a.hrr", 2, &["good"; 50], End::Killed);
+    m.process("a.hrr", 3, &["good", "faults"], End::Clean);
     let finding = m.triage("");
     expect!(finding, pid: 3, kernel_name: "faults");
-    assert_eq!(outcomes(&finding), ["1 UNKNOWN", "2 UNKNOWN", "3 MAF"]);
-    assert_eq!(m.replays().len(), 1);
+    assert_eq!(outcomes(&finding), ["1 UNKNOWN", "2 PASS", "3 MAF"]);
+    assert_eq!(m.replays().len(), 2);
     expect!(m.triage("--pid 2"), pid: 2, outcome: "PASS");
     m.refuses(&format!("{RUN} --pid 9"), 1, &["9"]);
+}
+
+#[test]
+fn the_rank_that_the_log_fits_leads_although_it_exited_cleanly() {
+    let m = Machine::new();
+    rank(&m, 1, (HIGH, false), "healthy", End::Killed);
+    rank(&m, 2, (LOW, true), "guilty", End::Clean);
+    write_fault(&m, LOW + 4096);
+    let finding = m.triage("--workload-log w.log");
+    expect!(finding, pid: 2);
+    expect!(finding["suspects"][0], kernel: "guilty");
+    assert!(!finding.to_string().contains("another run"), "{finding:#}");
+}
+
+#[test]
+fn a_log_that_fits_no_rank_suspects_nobody() {
+    let m = Machine::new();
+    rank(&m, 1, (HIGH, false), "a", End::Killed);
+    rank(&m, 2, (LOW, false), "b", End::Clean);
+    write_fault(&m, 0x7000_0000_0000);
+    let finding = m.triage("--workload-log w.log");
+    expect!(finding, outcome: "MAF", pid: null, suspects: [], diagnosis: null);
+    assert_mentions(&finding["notes"], "fits no process");
+}
+
+#[test]
+fn an_empty_capture_may_be_the_guilty_ranks_so_nobody_is_suspected_and_nothing_passes() {
+    let m = Machine::ready();
+    rank(&m, 1, (HIGH, false), "healthy", End::Clean);
+    m.write("a.hrr/pid-2/events.bin", "");
+    // Ranks have alike layouts, so the healthy one has memory there too.
+    write_fault(&m, HIGH);
+    let finding = m.triage("--no-replay --workload-log w.log");
+    expect!(finding, outcome: "MAF", pid: null, suspects: []);
+    assert_mentions(&finding["notes"], "pid 2 is empty");
+    let replayed = m.triage("");
+    expect!(replayed, outcome: "UNKNOWN");
+    assert_mentions(&replayed["next_steps"], "kill -ABRT");
+    expect!(m.triage("--pid 1"), outcome: "PASS");
+}
+
+#[test]
+fn ranks_that_fit_alike_are_a_tie() {
+    let m = Machine::new();
+    rank(&m, 1, (LOW, true), "k", End::Killed);
+    rank(&m, 2, (LOW, true), "k", End::Clean);
+    write_fault(&m, LOW);
+    let finding = m.triage("--workload-log w.log");
+    expect!(finding, pid: 2);
+    assert_mentions(&finding["notes"], "pid 1, 2 equally, which is a tie");
+}
+
+#[test]
+fn the_fitting_ranks_pass_is_withheld_while_another_was_not_replayed_faithfully() {
+    let m = Machine::ready();
+    rank(&m, 1, (LOW, true), "idle", End::Clean);
+    let mut other = Archive::new(m.path("a.hrr"), 8).process(2);
+    other.launch(Kernel::new("reads").args([Arg::pointer(HIGH)]));
+    other.finish(End::Killed);
+    write_fault(&m, LOW);
+    let finding = m.triage("--workload-log w.log");
+    expect!(finding, pid: 1, outcome: "UNKNOWN");
+    expect!(finding["diagnosis"], kind: "use_after_free");
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_graphs_fault_is_not_blamed_on_the_next_kernel() {
     let m = Machine::ready();
     let mut process = Archive::new(m.path("a.hrr"), 8).process(1);
     let stream = process.stream();
-    let graph = process.graph(stream, |process| process.launch(Kernel::new("faults").on(stream)));
+    let graph = process.graph_of(&Kernel::new("faults"));
     let graph_launch = process.launch_graph(graph, stream);
     process.launch("innocent");
     process.finish(End::Clean);
@@ -83,6 +83,7 @@ fn a_graphs_fault_is_not_blamed_on_the_next_kernel() {
     let finding = m.triage("");
     expect!(finding, outcome: "MAF", kernel_name: null);
     assert_mentions(&finding["next_steps"], "--sync-after-event");
+    assert!(!finding["next_steps"].to_string().contains("--verbose"), "the replay had that");
     let pinned = m.triage("--set replay.sync=event");
     expect!(pinned, outcome: "MAF", kernel_name: null, failing_api: "hipGraphLaunch", failing_call_index: graph_launch);
 }

@@ -80,13 +80,13 @@ fn a_refusal_is_quoted_and_finished_results_are_kept() {
 }
 
 #[test]
-fn a_gpu_is_asked_for_only_if_there_are_replays() {
+fn a_gpu_is_asked_for_only_if_replays_need_one() {
     let machine = night(&["good"]);
     with_sbatch(&machine, "exit 1");
-    for (flags, asks) in [("", true), ("--no-replay", false), ("--sbatch-arg=--gpus=2", false)] {
+    for flags in ["", "--no-replay", "--replay emulator", "--sbatch-arg=--gpus=2"] {
         machine.refuses(&format!("{BATCH} {flags}"), 1, &["Slurm refused"]);
         let given = fs::read_to_string(machine.path("sbatch-arguments")).unwrap();
-        assert_eq!(given.contains("--gres=gpu:1\n"), asks, "{given}");
+        assert_eq!(given.contains("--gres=gpu:1\n"), flags.is_empty(), "{given}");
     }
 }
 

@@ -1,6 +1,10 @@
 //! What is known of each HIP API: the size of its record, and which fields it holds.
 
+use crate::fields::Fields;
 use crate::{Direction, Kernel, Memory};
+
+/// A larger number is no GPU: -1 stands for the CPU, and some calls ignore the field.
+const MAX_DEVICES: u32 = 256;
 
 /// A HIP function.
 #[derive(Debug)]
@@ -11,6 +15,8 @@ pub struct Api {
     pub(crate) sizes: &'static [usize],
     /// The `_spt` form, whose null stream is the calling thread's own.
     pub(crate) per_thread: bool,
+    /// The offsets of the device ordinals that it names, other than in `hipSetDevice`.
+    ordinals: &'static [u8],
 }
 
 /// The offset of a call's stream, if it has one.
@@ -20,7 +26,12 @@ pub(crate) type StreamAt = Option<u8>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     Other,
+    /// Does nothing but name a device.
+    NameDevice,
     SetDevice,
+    /// Gives a context's handle, and perhaps at this offset its device.
+    NameContext(Option<u8>),
+    SetContext,
     /// The layout with a name and arguments.
     Launch,
     /// That layout in some builds, and a fixed one without them in others.
@@ -89,7 +100,17 @@ impl Api {
         let base = name.strip_suffix("_spt");
         let plain = base.unwrap_or(name);
         let (shape, sizes) = transfer(plain).unwrap_or_else(|| layout(plain));
-        Self { name, shape, sizes, per_thread: base.is_some() }
+        let ordinals = ordinals(plain);
+        let only_names = shape == Shape::Other && !ordinals.is_empty();
+        let shape = if only_names { Shape::NameDevice } else { shape };
+        Self { name, shape, sizes, per_thread: base.is_some(), ordinals }
+    }
+
+    /// The highest device that one of its records names. `hipSetDevice` is an event of its own.
+    #[inline]
+    pub fn highest_ordinal(&self, record: &[u8]) -> Option<u32> {
+        let named = self.ordinals.iter().filter_map(|&at| record.u32_at(at.into()));
+        named.filter(|&ordinal| ordinal < MAX_DEVICES && record.u32_at(32) == Some(0)).max()
     }
 
     /// Such as `hipMalloc`.
@@ -155,6 +176,10 @@ fn layout(name: &str) -> Layout {
         "hipHostGetDevicePointer" => (Alias, &[56]),
 
         "hipSetDevice" => (SetDevice, &[40]),
+        "hipCtxCreate" => (NameContext(Some(48)), &[]),
+        "hipDevicePrimaryCtxRetain" => (NameContext(Some(44)), &[]),
+        "hipCtxGetCurrent" => (NameContext(None), &[]),
+        "hipCtxSetCurrent" | "hipCtxPushCurrent" => (SetContext, &[]),
         "hipDeviceSynchronize" => (SyncDevice, &[36]),
         "hipDeviceReset" => (ResetDevice, &[]),
         "hipStreamCreate" => (CreateStream { has_flags: false }, &[44]),
@@ -200,6 +225,28 @@ fn layout(name: &str) -> Layout {
         "__hipPushCallConfiguration" => (Other, &[76]),
         "__hipPopCallConfiguration" => (Other, &[68]),
         _ => (Other, &[]),
+    }
+}
+
+fn ordinals(name: &str) -> &'static [u8] {
+    match name {
+        "hipDeviceEnablePeerAccess"
+        | "hipDeviceDisablePeerAccess"
+        | "hipDeviceGetDevResource"
+        | "hipDeviceGraphMemTrim"
+        | "hipDeviceSetMemPool" => &[36],
+        "hipDeviceGetDefaultMemPool"
+        | "hipDeviceGetExecutionCtx"
+        | "hipDeviceGetMemPool"
+        | "hipDeviceTotalMem"
+        | "hipGetDevicePropertiesR0600" => &[44],
+        "hipDeviceGetAttribute" => &[48],
+        "hipDeviceComputeCapability" | "hipGreenCtxCreate" | "hipMemPrefetchAsync" => &[52],
+        "hipMemAdvise" => &[56],
+        "hipDeviceCanAccessPeer" => &[44, 48],
+        "hipDeviceGetP2PAttribute" => &[48, 52],
+        "hipMemcpyPeer" | "hipMemcpyPeerAsync" => &[44, 56],
+        _ => &[],
     }
 }
 

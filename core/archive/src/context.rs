@@ -31,6 +31,8 @@ pub struct Context {
     threads: HashMap<u64, u32>,
     /// Asked at every launch, and usually so short that a hash would take longer than the search.
     streams: BTreeMap<u64, u32>,
+    /// The device of each context handle.
+    contexts: HashMap<u64, u32>,
     /// Open captures, each by the stream that began it, with the streams that joined it.
     captures: BTreeMap<Queue, Vec<Queue>>,
     /// The capture that each of those streams is in, and which of its kind that capture is.
@@ -62,12 +64,24 @@ impl Context {
     pub fn follow(&mut self, event: &Event<'_>) {
         match *event {
             Event::SetDevice { device } => self.device = device,
-            _ => self.follow_streams(event),
+            _ => self.follow_handles(event),
         }
     }
 
-    fn follow_streams(&mut self, event: &Event<'_>) {
+    fn follow_handles(&mut self, event: &Event<'_>) {
         match *event {
+            Event::NameContext { context, device } => {
+                self.contexts.insert(context, device.unwrap_or(self.device));
+            }
+            Event::SetContext { context } => {
+                self.device = self.contexts.get(&context).copied().unwrap_or(self.device);
+            }
+            // HIP refuses these during a capture, so that has failed, which is not recorded.
+            Event::SyncStream { stream } | Event::QueryStream { stream } => {
+                if let Some(origin) = self.capture_of(self.queue(stream)) {
+                    self.end_capture(origin);
+                }
+            }
             Event::CreateStream { stream, .. } => drop(self.streams.insert(stream, self.device)),
             Event::DestroyStream { stream } => {
                 self.end_capture(self.queue(stream));
@@ -126,6 +140,11 @@ impl Context {
             stream: if stream == LEGACY_STREAM { NULL_STREAM } else { stream },
             thread: self.thread.filter(|_| stream == PER_THREAD_STREAM),
         }
+    }
+
+    /// Whether the creation of this stream was recorded.
+    pub fn saw_creation_of(&self, stream: u64) -> bool {
+        self.streams.contains_key(&stream)
     }
 
     /// The device of a call that may name a stream.

@@ -7,6 +7,9 @@ use crate::context::{NULL_STREAM, PER_THREAD_STREAM};
 use crate::fields::Fields;
 use crate::{Kernel, Launch};
 
+/// HIP pads the rows of a pitched allocation to a multiple of this.
+const PITCH_ALIGNMENT: u64 = 256;
+
 /// What a call did. Addresses and handles are the captured process's own, and are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are the parameters of the HIP call")]
@@ -35,6 +38,10 @@ pub enum Event<'a> {
     Transfer(Transfer),
     /// Chooses the calling thread's device.
     SetDevice { device: u32 },
+    /// Gives the handle of a device's context. With no device, that is the calling thread's.
+    NameContext { context: u64, device: Option<u32> },
+    /// Chooses the calling thread's device by that handle.
+    SetContext { context: u64 },
     /// Waits for all work on the calling thread's device.
     SyncDevice,
     /// Ends all work and frees all memory on the calling thread's device.
@@ -45,7 +52,7 @@ pub enum Event<'a> {
     DestroyStream { stream: u64 },
     /// Waits for a stream's work.
     SyncStream { stream: u64 },
-    /// Found a stream's work finished. A replay does not wait for that.
+    /// Found a stream's work finished.
     QueryStream { stream: u64 },
     /// Marks a point in a stream.
     RecordEvent { event: u64, stream: u64 },
@@ -53,7 +60,7 @@ pub enum Event<'a> {
     WaitEvent { stream: u64, event: u64 },
     /// Waits for such a point.
     SyncEvent { event: u64 },
-    /// Found such a point passed. A replay does not wait for that.
+    /// Found such a point passed.
     QueryEvent { event: u64 },
     /// Frees the handle for reuse.
     DestroyEvent { event: u64 },
@@ -85,7 +92,7 @@ pub enum Event<'a> {
 pub enum Memory {
     /// Plain device memory.
     Device,
-    /// Device memory whose rows are padded, so that it is larger than its stated size.
+    /// Device memory whose rows are padded. The record lacks the pitch, so its size is an estimate.
     Pitched,
     /// Device memory from a stream-ordered pool.
     Pool,
@@ -136,6 +143,13 @@ pub struct Transfer {
     pub blob: Option<Hash>,
 }
 
+impl Transfer {
+    /// Whether it is a `hipMemcpyDefault` copy, of which capture stores no data.
+    pub fn is_default_copy(&self) -> bool {
+        self.source.is_some() && self.direction.is_none() && self.blob.is_none()
+    }
+}
+
 /// From the first byte touched to the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
@@ -168,7 +182,7 @@ impl Api {
     #[inline(always)]
     pub fn decode<'a>(&self, record: &'a [u8]) -> Event<'a> {
         match self.shape {
-            Shape::Other => Event::Other,
+            Shape::Other | Shape::NameDevice => Event::Other,
             Shape::Launch | Shape::LaunchOrFixed | Shape::FixedLaunch(_) => {
                 Event::Launch(self.launch(record))
             }
@@ -224,7 +238,8 @@ impl Api {
                 stream: ordered(at)?,
             },
             Shape::AllocatePitched => {
-                let size = word(52)?.saturating_mul(word(60)?);
+                let pitch = word(52)?.checked_next_multiple_of(PITCH_ALIGNMENT)?;
+                let size = pitch.saturating_mul(word(60)?);
                 Event::Allocate { address: word(36)?, size, memory: Memory::Pitched, stream: None }
             }
             Shape::AllocateUnseen => Event::AllocateUnseen,
@@ -240,6 +255,11 @@ impl Api {
                 Event::Transfer(Transfer { stream, asynchronous, ..transfer(record, form, at)? })
             }
             Shape::SetDevice => Event::SetDevice { device: record.u32_at(36)? },
+            Shape::NameContext(at) => {
+                let device = at.map_or(Some(None), |at| record.u32_at(at.into()).map(Some))?;
+                Event::NameContext { context: word(36)?, device }
+            }
+            Shape::SetContext => Event::SetContext { context: word(36)? },
             Shape::ResetDevice => Event::ResetDevice,
             Shape::SyncDevice => Event::SyncDevice,
             Shape::CreateStream { has_flags } => {
@@ -264,9 +284,11 @@ impl Api {
             Shape::LoadModule { hash } => {
                 Event::LoadModule { module: word(36)?, code_object: Hash::at(record, hash.into()) }
             }
-            Shape::Other | Shape::Launch | Shape::LaunchOrFixed | Shape::FixedLaunch(_) => {
-                Event::Other
-            }
+            Shape::Other
+            | Shape::NameDevice
+            | Shape::Launch
+            | Shape::LaunchOrFixed
+            | Shape::FixedLaunch(_) => Event::Other,
         })
     }
 }

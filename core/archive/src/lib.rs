@@ -9,6 +9,7 @@
 //! On these stand the queries: a [`Summary`] is one pass over a process, and a [`Lookup`] answers
 //! questions about single events through the summary's sparse index. It also plays the events into
 //! a ledger of memory, graphs and waits, to [`explain`] an address and to find risky calls.
+//! [`playback`] is the model of what a replay does to a capture.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), hrr_pipe_archive::Error> {
@@ -40,6 +41,8 @@ mod manifest;
 mod names;
 mod numbering;
 mod pack;
+pub mod playback;
+mod spelling;
 mod summary;
 
 pub use api::Api;
@@ -55,4 +58,5 @@ pub use manifest::{Manifest, Metadata};
 pub use names::{demangle, shortened};
 pub use numbering::{Basis, Numbering};
 pub use pack::Pack;
-pub use summary::{Gap, Summary};
+pub use spelling::{Spelling, function_of, instance_of};
+pub use summary::{Arguments, Gap, Summary};

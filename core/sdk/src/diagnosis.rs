@@ -66,6 +66,10 @@ open_set! {
         POINTER_LINE = "pointer_line",
         /// It is near null, which is the same in every run.
         NEAR_NULL = "near_null",
+        /// The replay faulted near null, which it had passed in place of this freed pointer.
+        NULLED_POINTER = "nulled_pointer",
+        /// The replay faulted on a pointer in a struct, which it had left as it was recorded.
+        RECORDED_POINTER = "recorded_pointer",
         /// Someone asked about it.
         QUESTION = "question",
     }
@@ -76,7 +80,7 @@ open_set! {
     MemoryKind {
         /// Plain device memory.
         DEVICE = "device",
-        /// Device memory with padded rows, and so larger than its stated size.
+        /// Device memory with padded rows, whose size is an estimate.
         PITCHED = "pitched",
         /// Device memory from a stream-ordered pool.
         POOL = "pool",

@@ -129,6 +129,10 @@ pub struct Finding {
     pub timeline: Vec<Step>,
     /// The log lines around those of `evidence`, clipped. The verdict does not rest on them.
     pub evidence_context: Vec<Evidence>,
+    /// Whether the replay ran on an emulator, where a pass proves little.
+    pub emulated: bool,
+    /// The file that described the emulated GPUs.
+    pub emulator_config: Option<String>,
 
     /// What classifiers looked up in the input, under keys of their own choosing. It is stored with
     /// the run and is in no report. See [`Attempt::input_gone`](crate::Attempt::input_gone).

@@ -98,7 +98,8 @@ pub use roles::{
     Classify, Diagnose, Discover, Merge, Open, Parse, Preflight, Replay, Report, Role, Select,
 };
 pub use slots::{
-    Capture, CommandLine, Container, Device, Devices, Mount, Plan, Playback, Slot, Slots,
+    Capture, CommandLine, Container, Device, DeviceGroups, Devices, Emulator, EmulatorInterface,
+    Mount, Plan, Playback, Slot, Slots,
 };
 pub use stage::{NoSettings, SettingPath, Stage};
 pub use stop::{Problem, Result, Stop};

@@ -114,6 +114,8 @@ standard_classes! {
     REPLAY_FATAL_API = "replay_fatal_api", Abort;
     /// The program could not start: its loader, its container or the GPU runtime refused.
     PLAYBACK_UNUSABLE = "playback_unusable", Abort;
+    /// The emulator could not start, or met an instruction that it cannot run.
+    EMULATOR_FAILED = "emulator_failed", Abort;
     /// The host process died of a signal that nothing in the log explains.
     REPLAY_CRASHED = "replay_crashed", Abort;
     /// The replay tool reads another archive format.

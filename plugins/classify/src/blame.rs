@@ -3,14 +3,15 @@
 //! The runtime's own word comes first. Then a launch that the replay waited for and that never
 //! finished, unless something else may have been running. Last, the only launch of the archive.
 
+use hrr_pipe_archive::function_of;
 use hrr_pipe_sdk::{Attribution, Fact, Finding, Log, Suspect};
 
 use crate::event::is_name;
 use crate::rank;
 use crate::record::{Record, Recorded};
 use crate::rules::Blame;
-use crate::signature::same_function;
 use crate::verdict::Decision;
+use crate::wrapped::CUT;
 
 const SYNC_EVERY_EVENT: &str = "Replay again with `--set replay.sync=event`, which runs playback with \
     `--sync-after-event` and pins a fault on the graph launch or copy that caused it.";
@@ -49,7 +50,9 @@ pub(crate) fn attribute(
     (finding.kernel_name, finding.kernel_attribution) = (None, None);
     let named = decision.event.joined.field("kernel").filter(|name| is_name(name));
     if let Some(name) = named.filter(|_| decision.rule.blame != Blame::None) {
-        name_kernel(finding, name.trim(), Attribution::Observed);
+        let whole =
+            Some(name).filter(|name| name.ends_with(CUT)).and_then(|it| record.complete(it));
+        name_kernel(finding, whole.unwrap_or(name.trim()), Attribution::Observed);
     }
     if decision.rule.blame != Blame::Running {
         return;
@@ -190,14 +193,20 @@ fn weigh(launch: &Awaited<'_>, record: &Record, finding: &mut Finding) {
     let alone = record.syncs_every_event || launch.line.field("cause").is_some();
     let doubt = if alone { None } else { doubt(recorded.as_ref(), record) };
     match (finding.kernel_name.as_deref(), name, doubt) {
-        (Some(named), Some(name), None) if same_function(named, name) => {}
+        (Some(named), Some(name), None) if function_of(named) == function_of(name) => {
+            if named.ends_with(CUT) && recorded.is_some() {
+                name_kernel(finding, name, Attribution::Observed);
+            }
+        }
         (None, Some(name), None) => name_kernel(finding, name, Attribution::Observed),
         (None, None, None) => {}
         (Some(_), ..) => return,
         (None, _, Some(doubt)) => {
             finding.cite(launch.line);
             finding.note(format!("{doubt}. Its failure would surface in the next kernel, which is therefore only a suspect."));
-            finding.next_step(SYNC_EVERY_EVENT);
+            if record.may_sync_every_event() {
+                finding.next_step(SYNC_EVERY_EVENT);
+            }
             return suspect(
                 finding,
                 launch.seq,

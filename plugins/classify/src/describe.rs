@@ -1,6 +1,6 @@
 //! Completes a finding: its values, its caveats and its wording.
 
-use hrr_pipe_archive::demangle;
+use hrr_pipe_archive::{demangle, function_of};
 use hrr_pipe_sdk::{Fact, FaultClass, Finding, Log, Outcome, text};
 use serde_json::Value;
 
@@ -45,10 +45,7 @@ pub(crate) fn describe(
     }
     scene.refresh(finding);
     scene.finding.extend(
-        finding
-            .kernel_name
-            .as_deref()
-            .map(|name| ("function".to_owned(), signature::function(name))),
+        finding.kernel_name.as_deref().map(|name| ("function".to_owned(), function_of(name))),
     );
 
     let mut owner = None;

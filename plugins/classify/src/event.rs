@@ -155,7 +155,8 @@ impl<'a> Event<'a> {
                 let next = of_kind("dump").map(|other| other.line).find(|&line| line > dump.line);
                 let rows = dump.line..next.unwrap_or(u64::MAX).min(dump.line + DUMP_LINES);
                 let rows = of_kind("dump_row").filter(|row| rows.contains(&row.line));
-                title(dump).into_iter().chain(rows).for_each(|fact| self.take(fact));
+                let whole = Some(dump).filter(|dump| dump.field("grid").is_some());
+                title(dump).into_iter().chain(whole).chain(rows).for_each(|fact| self.take(fact));
             }
             // The dump goes to stdout, and all but its first line may be lost in the abort.
             [] if of_kind("dump").next().is_none() => {

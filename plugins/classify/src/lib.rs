@@ -3,7 +3,7 @@
 //! `rules` reads the files, whose conditions are in `condition` and whose texts are `template`s.
 //! `verdict` judges each log alone and picks the one that leads, with the lines of one GPU fault
 //! joined by `event`. `blame` then names a kernel if the log, checked against the archive by
-//! `record`, allows it. `describe` copies values, adds the caveats and words the result.
+//! `record`, allows it. `playback` asks whether the replay made the failure. `describe` copies values, adds the caveats and words the result.
 //! `wrapped` mends kernel names that a paste broke, and `rank` tells a job's processes apart.
 
 mod blame;
@@ -11,6 +11,7 @@ mod condition;
 mod describe;
 mod event;
 mod keys;
+mod playback;
 mod rank;
 mod record;
 mod rules;
@@ -72,18 +73,28 @@ impl Classify for Classifier {
             return Ok(());
         }
         let record = Record::new(attempt, finding)?;
-        let mut logs: Vec<_> =
-            attempt.logs.iter().map(|log| wrapped::rejoin(record.explain_silence(log))).collect();
+        let mut logs: Vec<_> = attempt
+            .logs
+            .iter()
+            .map(|log| playback::mark_calls(wrapped::rejoin(record.explain_silence(log))))
+            .collect();
         // By content, so that the order in which logs were named changes nothing.
         logs.sort_by(|a, b| {
             verdict::content(a).cmp(verdict::content(b)).then(a.source.cmp(&b.source))
         });
 
         let mut scene = Scene::new(attempt.origin, &logs, record.capture(), finding);
-        let decision = verdict::decide(&self.rules, &scene);
-        if let Some(decision) = &decision {
+        let mut decision = verdict::decide(&self.rules, &scene);
+        if let Some(decision) = &mut decision {
+            let mut blamed = Finding::default();
+            decision.announce(&mut blamed);
+            blame::attribute(decision, &logs, &record, &mut blamed);
+            let reasons = playback::consult(decision, &record, &blamed);
+            decision.reconsider(&self.rules, &scene);
+
             decision.announce(finding);
             blame::attribute(decision, &logs, &record, finding);
+            reasons.into_iter().for_each(|reason| finding.note(reason));
         }
         describe::describe(&self.rules, decision.as_ref(), &mut scene, finding);
         record.keep_answers(finding);

@@ -6,7 +6,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use hrr_pipe_archive::{Lookup, shortened};
+use hrr_pipe_archive::playback::{ReplayLog, Ruling, Symptom};
+use hrr_pipe_archive::{Lookup, Spelling, shortened};
 use hrr_pipe_sdk::{Attempt, Capture, Ending, Finding, Log, Origin, Plan, Result, tracing};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub(crate) struct Record {
     /// Whether the logs may be of another process.
     shared: bool,
     archive_gone: bool,
+    /// The names of the archive's kernels.
+    kernels: Vec<String>,
     answers: RefCell<BTreeMap<String, Value>>,
     /// Whether the logs are of a replay, and not of the captured run.
     pub replayed: bool,
@@ -49,6 +52,7 @@ impl Record {
             capture: attempt.slots.get()?,
             shared: attempt.shared,
             archive_gone: attempt.input_gone,
+            kernels: finding.archive_kernel_names.clone(),
             answers: finding.looked_up.clone().into(),
             replayed: attempt.origin != Origin::Workload,
             syncs_every_event: plan.is_some_and(has_flag),
@@ -102,9 +106,38 @@ impl Record {
         Some(Recorded { name, pending })
     }
 
-    /// The name of the archive's launch, if it has exactly one.
+    /// Whether playback made the failure that `blamed` describes.
+    pub fn ruling(
+        &self,
+        log: &ReplayLog<'_>,
+        blamed: &Finding,
+        symptom: Symptom,
+    ) -> Option<Ruling> {
+        let format = self.capture.as_ref()?.format_version;
+        // Each attempt has answers of its own, and within one the line tells failures apart.
+        self.ask(&format!("ruling/{}", log.line), |lookup| {
+            Ruling::new(lookup, format, log, blamed, symptom)
+        })
+    }
+
+    /// The whole name of a kernel whose name was cut short, if only one of the archive's fits.
+    pub fn complete(&self, cut: &str) -> Option<&str> {
+        let mut spelling = Spelling::new(cut);
+        let mut fitting = self.kernels.iter().filter(|name| spelling.fits(name.as_bytes()));
+        fitting.next().filter(|_| fitting.next().is_none()).map(String::as_str)
+    }
+
+    /// Whether playback can sync after every event. Inside a stream capture, HIP refuses.
+    pub fn may_sync_every_event(&self) -> bool {
+        self.capture.as_ref().is_none_or(|capture| capture.stream_captures == 0)
+    }
+
+    /// The name of the archive's launch, if it has exactly one. A graph may hold kernels that were
+    /// never launched by themselves.
     pub fn only_launch(&self) -> Option<String> {
-        self.capture.as_ref().filter(|capture| capture.launches == 1)?;
+        self.capture
+            .as_ref()
+            .filter(|capture| capture.launches == 1 && capture.graph_launches == 0)?;
         self.ask("only_launch", |lookup| Ok(lookup.only_launch()?.and_then(|launch| launch.name)))?
     }
 

@@ -17,7 +17,16 @@ pub(crate) struct Decision<'a> {
     order: usize,
 }
 
-impl Decision<'_> {
+impl<'a> Decision<'a> {
+    /// Picks the rule again, now that the deciding fact has more fields.
+    pub fn reconsider(&mut self, rules: &'a Rules, scene: &Scene<'a>) {
+        if let Some((order, rule)) = best_rule(rules, scene, self.log, &self.event.joined)
+            && let Some(class) = rules.class(&rule.class)
+        {
+            (self.order, self.rule, self.class) = (order, rule, class);
+        }
+    }
+
     /// Puts the verdict in place of any earlier one.
     pub fn announce(&self, finding: &mut Finding) {
         let owner = self.rule.owner.unwrap_or(self.class.owner);
@@ -46,16 +55,24 @@ pub(crate) fn decide<'a>(rules: &'a Rules, scene: &Scene<'a>) -> Option<Decision
 }
 
 fn judge<'a>(rules: &'a Rules, scene: &Scene<'a>, log: &'a Log) -> Option<Decision<'a>> {
-    let best_rule = |fact: &Fact| {
-        let rules = rules.verdicts.iter().enumerate();
-        let fitting = rules.filter(|(_, rule)| scene.allows(&rule.guard(), log, fact));
-        fitting.min_by_key(|(_, rule)| Reverse(rule.rank()))
-    };
     let (fact, (order, rule)) = (log.facts.iter())
-        .filter_map(|fact| Some((fact, best_rule(fact)?)))
+        .filter_map(|fact| Some((fact, best_rule(rules, scene, log, fact)?)))
         .min_by_key(|(fact, (order, rule))| (Reverse(rule.rank()), fact.line, *order))?;
     let event = if rule.gpu_fault { Event::join(fact, log) } else { Event::alone(fact) };
+    let mut decision = Decision { rule, class: rules.class(&rule.class)?, log, event, order };
     // A later line may give the reason, and with it another class.
-    let (order, rule) = best_rule(&event.joined).unwrap_or((order, rule));
-    Some(Decision { rule, class: rules.class(&rule.class)?, log, event, order })
+    decision.reconsider(rules, scene);
+    Some(decision)
+}
+
+/// The rule that fits a fact, with its place among all.
+fn best_rule<'a>(
+    rules: &'a Rules,
+    scene: &Scene<'_>,
+    log: &Log,
+    fact: &Fact,
+) -> Option<(usize, &'a Verdict)> {
+    let rules = rules.verdicts.iter().enumerate();
+    let fitting = rules.filter(|(_, rule)| scene.allows(&rule.guard(), log, fact));
+    fitting.min_by_key(|(_, rule)| Reverse(rule.rank()))
 }

@@ -1,15 +1,27 @@
-//! Puts together a kernel name that a paste broke over several lines.
+//! Mends a kernel name that a paste broke over several lines, or that the runtime cut short.
 
 use hrr_pipe_sdk::{Fact, Log};
 
-/// Gives a `kernel` to each fact with a `kernel_start`, if the very next lines finish the name.
+/// How a name ends that was cut short.
+pub(crate) const CUT: &str = "...";
+/// The runtime cuts a message at 4,095 bytes, of which a fault's other words take a few hundred.
+const CUT_LENGTH: usize = 3500;
+
+/// Gives a `kernel` to each fact with a `kernel_start`, if the very next lines finish the name, or
+/// if it fills all that the runtime prints of a message.
 pub(crate) fn rejoin(mut log: Log) -> Log {
-    let names: Vec<_> = log.facts.iter().map(|fact| whole_name(fact, &log)).collect();
+    let names: Vec<_> =
+        log.facts.iter().map(|fact| cut_name(fact).or_else(|| whole_name(fact, &log))).collect();
     for (fact, name) in log.facts.iter_mut().zip(names) {
         fact.fields.remove("kernel_start");
         fact.fields.extend(name.map(|name| ("kernel".to_owned(), name)));
     }
     log
+}
+
+fn cut_name(start: &Fact) -> Option<String> {
+    let name = start.field("kernel_start").filter(|name| name.len() >= CUT_LENGTH)?;
+    Some(format!("{name}{CUT}"))
 }
 
 fn whole_name(start: &Fact, log: &Log) -> Option<String> {

@@ -1,26 +1,34 @@
 //! The next step that follows from a diagnosis. It goes first, since it is the most specific.
 
 use hrr_pipe_sdk::{
-    AddressSource, Diagnosis, DiagnosisKind, Finding, Hazard, HazardKind, Owner, PointerState,
-    Suspect,
+    Capture, Diagnosis, DiagnosisKind, Finding, Hazard, HazardKind, Owner, Suspect,
 };
 
-pub fn advise(finding: &mut Finding) {
+pub const KEEP_A_HANG: &str = "The captured process was killed, which loses its last calls. If it \
+    hung, capture it again and end it with one `kill -ABRT PID` or `timeout -s ABRT`: that keeps the \
+    hung launch.";
+
+/// `tied` is how many suspects after the first are as likely as it is.
+pub fn advise(finding: &mut Finding, tied: usize, capture: &Capture) {
     let diagnosis = finding.diagnosis.as_ref().filter(|_| finding.owner != Owner::Replay);
-    if let Some(step) = diagnosis.and_then(|diagnosis| step(diagnosis, finding)) {
+    if let Some(step) = diagnosis.and_then(|diagnosis| step(diagnosis, finding, tied, capture)) {
         finding.next_steps.insert(0, step);
     }
 }
 
-fn step(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
+fn step(
+    diagnosis: &Diagnosis,
+    finding: &Finding,
+    tied: usize,
+    capture: &Capture,
+) -> Option<String> {
     let suspect = finding.suspects.first().filter(|suspect| suspect.argument.is_some());
     let given = suspect.and_then(|suspect| {
-        Some(format!("argument {} of the launch at event {}", suspect.argument?, suspect.seq?))
+        let tie = if tied > 0 { " (or of a launch that is tied with it)" } else { "" };
+        Some(format!("argument {} of the launch at event {}{tie}", suspect.argument?, suspect.seq?))
     });
     let in_graph = suspect.is_some_and(|suspect| suspect.captured_seq.is_some());
     let freed = diagnosis.allocation.as_ref().and_then(|allocation| allocation.freed_seq);
-    let was_nulled =
-        diagnosis.address_source == AddressSource::NEAR_NULL && suspect.is_some_and(is_stale);
     let is = |kind| diagnosis.kind == kind;
     Some(match given {
         Some(_) if is(DiagnosisKind::USE_AFTER_FREE) && in_graph => format!(
@@ -36,10 +44,6 @@ fn step(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
         Some(given) if is(DiagnosisKind::OUT_OF_BOUNDS) => format!(
             "Check the sizes, strides and indices that go with {given} against the size of its \
              allocation."
-        ),
-        Some(given) if is(DiagnosisKind::NULL_POINTER) && was_nulled => format!(
-            "Find where {given} comes from. It points to freed memory, and a replay passes null \
-             in place of such a pointer."
         ),
         Some(given) if is(DiagnosisKind::NULL_POINTER) => format!(
             "Check whether {given} may be null. A failed allocation is not recorded, so look for \
@@ -58,19 +62,17 @@ fn step(diagnosis: &Diagnosis, finding: &Finding) -> Option<String> {
                      the lifetime of that allocation."
                 ));
             }
+            // That cannot be said of arguments that the capture does not hold.
+            let is_unrecorded = finding.suspects.first().is_some_and(|it| it.seq.is_none());
+            if capture.metadata_only || is_unrecorded {
+                return None;
+            }
             "No kernel argument leads to the address. Look for a pointer or an index that is \
              stored in device memory, such as a pointer table or a block table."
                 .to_owned()
         }
         None => return None,
     })
-}
-
-/// Whether the argument concerned points to freed memory, and holds no null.
-fn is_stale(suspect: &Suspect) -> bool {
-    let concerned = suspect.arguments.iter().filter(|it| Some(it.index) == suspect.argument);
-    let states: Vec<_> = concerned.flat_map(|it| &it.pointers).map(|it| &it.state).collect();
-    states.contains(&&PointerState::FREED) && !states.contains(&&PointerState::NULL)
 }
 
 /// A copy that reaches the address, or else an earlier call that misused its memory in that way.

@@ -10,10 +10,11 @@ mod replay;
 mod targets;
 
 use hrr_pipe_archive::explain::{Analysis, Explanation, Question, Subject, page_or_byte};
+use hrr_pipe_archive::playback::{Playback, ReplayLog};
 use hrr_pipe_archive::{Error, Lookup};
 use hrr_pipe_sdk::{
-    AddressSource, Attempt, Capture, Diagnose, FaultClass, Finding, Log, NoSettings, Origin,
-    OsText, Result, Slot, Stage, Suspect, register,
+    AddressSource, Attempt, Capture, Diagnose, FaultClass, Finding, NoSettings, Origin, OsText,
+    Outcome, Result, Slot, Stage, Suspect, register,
 };
 
 use crate::replay::Replay;
@@ -41,6 +42,9 @@ register!(Diagnoser as diagnose);
 impl Diagnose for Diagnoser {
     fn diagnose(&mut self, attempt: &Attempt, finding: &mut Finding) -> Result<()> {
         let capture: Capture = attempt.slots.need()?;
+        if capture.tail_lost && !finding.is_gpu_fault() && attempt.origin != Origin::Workload {
+            finding.next_step(advice::KEEP_A_HANG);
+        }
         if let Some(numbering) = &capture.numbering
             && attempt.origin != Origin::Relaunched
             && let Err(error) = self.examine(attempt, &capture, numbering, finding)
@@ -78,12 +82,14 @@ impl Diagnoser {
             }
             // The work that a broken card happened to be running is no suspect.
             _ if class == FaultClass::HARDWARE_ERROR => None,
-            Some(log) if attempt.origin != Origin::Workload || replay::is_replay(log) => {
-                Replay { log, capture, shared: attempt.shared }.explain(
-                    analysis,
-                    &lookup()?,
-                    finding,
-                )?
+            _ if finding.outcome == Outcome::Pass => {
+                let unmapped = Playback::of(capture.format_version).unmapped_pointers(&lookup()?)?;
+                unmapped.into_iter().for_each(|note| finding.note(note));
+                None
+            }
+            Some(log) if attempt.origin != Origin::Workload || ReplayLog::is_replay(log.log) => {
+                let replay = Replay { log, capture, shared: attempt.shared };
+                replay.explain(analysis, &lookup()?, finding)?
             }
             Some(_) if finding.is_gpu_fault() => {
                 Some(of_workload(analysis, attempt, capture, finding)?)
@@ -93,7 +99,7 @@ impl Diagnoser {
         // After the question, whose first pass has usually found them on its way.
         finding.hazards.extend(analysis.hazards()?);
         if let Some(answer) = answer {
-            adopt(answer, finding);
+            adopt(answer, capture, finding);
         }
         analysis.notes().into_iter().for_each(|note| finding.note(note));
         Ok(())
@@ -101,9 +107,10 @@ impl Diagnoser {
 }
 
 /// Of several saved logs, the others may be of other runs.
-fn deciding_log<'a>(attempt: &'a Attempt, finding: &Finding) -> Option<&'a Log> {
+fn deciding_log<'a>(attempt: &'a Attempt, finding: &Finding) -> Option<ReplayLog<'a>> {
     let cited = finding.evidence.first()?;
-    attempt.logs.iter().find(|log| log.source == cited.source)
+    let log = attempt.logs.iter().find(|log| log.source == cited.source)?;
+    Some(ReplayLog { log, line: cited.line })
 }
 
 fn of_workload(
@@ -119,26 +126,19 @@ fn of_workload(
         close_fit: attempt.shared,
         ..Question::default()
     })?;
-    let caveat = if capture.damaged_at.is_some() {
-        Some("The event file is damaged, so this is how things stood there, and not at the fault.")
-    } else if capture.exited_cleanly {
-        Some(
-            "The captured process exited normally, so the log may be of another run, and the \
-             memory may have been freed only after the fault.",
-        )
-    } else {
-        None
-    };
-    if let Some(diagnosis) = &mut answer.diagnosis {
-        diagnosis.caveats.extend(caveat.map(str::to_owned));
+    if let Some(diagnosis) = answer.diagnosis.as_mut().filter(|_| capture.damaged_at.is_some()) {
+        diagnosis.caveats.push(
+            "The event file is damaged, so this is how things stood there, and not at the fault."
+                .to_owned(),
+        );
     }
     Ok(answer)
 }
 
 /// Suspects that a classifier took from the log keep their reasons, and gain the archive's details.
 /// Only work with a pointer to the address goes ahead of them.
-fn adopt(answer: Explanation, finding: &mut Finding) {
-    let Explanation { diagnosis, mut suspects, timeline, notes } = answer;
+fn adopt(answer: Explanation, capture: &Capture, finding: &mut Finding) {
+    let Explanation { diagnosis, mut suspects, tied, timeline, notes, .. } = answer;
     let has_address = diagnosis.is_some();
     let mut logged = Vec::new();
     for from_log in std::mem::take(&mut finding.suspects) {
@@ -152,10 +152,10 @@ fn adopt(answer: Explanation, finding: &mut Finding) {
             None => logged.push(from_log),
         }
     }
-    let tied = suspects.iter().take_while(|ours| has_address && ours.argument.is_some()).count();
-    suspects.splice(tied..tied, logged);
+    let linked = suspects.iter().take_while(|ours| has_address && ours.argument.is_some()).count();
+    suspects.splice(linked..linked, logged);
     (finding.suspects, finding.timeline) = (suspects, timeline);
     finding.diagnosis = diagnosis.or(finding.diagnosis.take());
     notes.into_iter().for_each(|note| finding.note(note));
-    advice::advise(finding);
+    advice::advise(finding, tied, capture);
 }

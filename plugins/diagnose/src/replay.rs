@@ -1,44 +1,34 @@
 //! What a replay's log allows the archive to be asked.
 //!
-//! A replay's address meets the ledger only through a mapping that the same log printed, and the
-//! ledger is taken as of the event that failed: at the end of a capture, everything has been freed.
+//! A replay's address meets the ledger only through a mapping that the same log printed, or through
+//! what playback is known to do with a pointer that it cannot map. The ledger is taken as of the
+//! event that failed: at the end of a capture, everything has been freed.
 
 use hrr_pipe_archive::explain::{
     Analysis, Explanation, NEAR_NULL, Question, Subject, page_or_byte,
 };
+use hrr_pipe_archive::playback::{Culprit, FreedPointer, ReplayLog, Ruling, Symptom};
 use hrr_pipe_archive::{Error, Lookup};
 use hrr_pipe_sdk::{
-    Action, Address, AddressSource, Attribution, Capture, DiagnosisKind, Fact, FaultClass, Finding,
-    Log, PointerState,
+    Action, AddressSource, Attribution, Capture, DiagnosisKind, FaultClass, Finding, Owner,
+    PointerState,
 };
 
 const GET_A_MAPPING: &str = "The fault address is the replay's, and this log does not map it to the \
-    archive. Replay with `--set replay.verbose=true`, which prints each pointer's recorded and live \
-    value, or give the captured run's own output with `--workload-log`.";
-
-/// Whether the replay tool printed it, whatever it was given as.
-pub fn is_replay(log: &Log) -> bool {
-    log.facts
-        .iter()
-        .any(|fact| matches!(&*fact.kind, "archive_totals" | "sync_begin" | "heartbeat"))
-}
+    archive. Replay with `--verbose`, as `hrr-pipe run` does unless `replay.map-addresses` is off, or give \
+    the captured run's own output with `--workload-log`.";
+const NEAR_NO_ARGUMENT: &str = "The fault address is the replay's, and is near no buffer that a kernel \
+    was given. Give the captured run's own output with `--workload-log`: its addresses are the \
+    archive's.";
 
 pub struct Replay<'a> {
-    pub log: &'a Log,
+    pub log: ReplayLog<'a>,
     pub capture: &'a Capture,
     /// It may be of another process, whose events and addresses are not this one's.
     pub shared: bool,
 }
 
 impl Replay<'_> {
-    fn facts(&self, kind: &'static str) -> impl DoubleEndedIterator<Item = &Fact> {
-        self.log.facts.iter().filter(move |fact| fact.kind == kind)
-    }
-
-    fn has(&self, kind: &'static str) -> bool {
-        self.facts(kind).next().is_some()
-    }
-
     pub fn explain(
         &self,
         analysis: &mut Analysis,
@@ -46,23 +36,32 @@ impl Replay<'_> {
         finding: &mut Finding,
     ) -> Result<Option<Explanation>, Error> {
         if finding.fault_class == FaultClass::NAN_INF_DIVERGENCE && !self.shared {
-            // Later checks may only have inherited the first one's wrong data.
-            let checks = self.facts("d2h_mismatch").chain(self.facts("diverged"));
-            let Some(seq) = checks.filter_map(|check| check.parse("seq")).min() else {
-                return Ok(None);
+            let question = |seq| Question {
+                subject: Subject::WrongData,
+                at: Some(seq),
+                ..Question::default()
             };
-            let question =
-                Question { subject: Subject::WrongData, at: Some(seq), ..Question::default() };
-            return analysis.explain(&question).map(Some);
+            return self
+                .log
+                .first_failed_check()
+                .map(|it| analysis.explain(&question(it)))
+                .transpose();
         }
-        if !finding.is_gpu_fault() {
+        // Nothing in the program is suspect of a fault that playback made.
+        if !finding.is_gpu_fault() || finding.owner == Owner::Replay {
             return Ok(None);
         }
-        let line = finding.evidence.first().map_or(0, |cited| cited.line);
-        let when = self.when(line, lookup, finding)?;
+        let when = match self.shared {
+            true => Question {
+                kernel: finding.kernel_name.clone(),
+                any_time: true,
+                ..Question::default()
+            },
+            false => self.log.when(lookup, finding)?,
+        };
         let is_bounded = !when.any_time || when.finished.is_some();
         let mut answer = match finding.fault_address {
-            Some(address) => self.of_address(address.0, line, &when, analysis, finding)?,
+            Some(address) => self.of_address(address.0, &when, (analysis, lookup), finding)?,
             None => Explanation::default(),
         };
         if answer.suspects.is_empty() && is_bounded {
@@ -81,71 +80,45 @@ impl Replay<'_> {
         Ok(Some(answer))
     }
 
-    /// How far the replay had got at the fault on this line.
-    fn when(&self, line: u64, lookup: &Lookup, finding: &Finding) -> Result<Question, Error> {
-        let mut when = Question { kernel: finding.kernel_name.clone(), ..Question::default() };
-        if self.shared {
-            return Ok(Question { any_time: true, ..when });
-        }
-        let last = |kind, key| self.facts(kind).rfind(|fact| fact.line <= line)?.parse::<u64>(key);
-        // With several threads, an index counts within one of them, and they overtake each other.
-        let in_order = !self.has("multi_threaded");
-        let noticed = self.facts("fatal").find(|fact| fact.line >= line);
-        let noticed = noticed.and_then(|fact| fact.parse("index"));
-        let indexed = last("event", "index").or(noticed).filter(|_| in_order);
-        when.finished = last("sync_done", "seq").filter(|_| in_order);
-        let started = last("sync_begin", "seq").max(last("launch", "seq"));
-        when.at = finding
-            .failing_event_seq
-            .or(started.filter(|&seq| Some(seq) > when.finished).max(indexed));
-        match (when.at, when.finished) {
-            (Some(seq), _)
-                if finding.kernel_attribution == Some(Attribution::Observed)
-                    && finding.failing_event_seq.is_some() =>
-            {
-                when.finished = seq.checked_sub(1);
-            }
-            (Some(_), _) => {}
-            // Only launches are traced, so it failed somewhere before the next.
-            (None, Some(seq)) => {
-                when.at = lookup.after(seq)?.next_launch.map(|next| next.saturating_sub(1));
-                when.any_time = true;
-            }
-            (None, None) => when.any_time = true,
-        }
-        Ok(when)
-    }
-
     fn of_address(
         &self,
         address: u64,
-        line: u64,
         when: &Question,
-        analysis: &mut Analysis,
+        (analysis, lookup): (&mut Analysis, &Lookup),
         finding: &mut Finding,
     ) -> Result<Explanation, Error> {
+        let (format, symptom) = (self.capture.format_version, Symptom::Access(address));
+        let rule = || Ruling::new(lookup, format, &self.log, finding, symptom);
+        let ruling = (!self.shared).then(rule).transpose()?;
+        if let Some(freed) = ruling.as_ref().and_then(|ruling| ruling.freed.as_ref()) {
+            return analysis.explain(&of_freed(freed, when));
+        }
         let bytes = page_or_byte(address);
         let ask =
             |bytes, source| Question { subject: Subject::Access(bytes, source), ..when.clone() };
         if address < NEAR_NULL {
             let mut answer = analysis.explain(&ask(bytes, AddressSource::NEAR_NULL))?;
             // Many launches have a null argument, and one that the replay made is not in the archive.
-            if when.any_time || self.has("null_passed") {
+            if when.any_time || ruling.is_none_or(|it| it.culprit != Culprit::Workload) {
                 answer.suspects.clear();
             }
             return Ok(answer);
         }
         let answer = if self.shared {
             None
-        } else if self.placed_everything() {
+        } else if self.log.placed_everything() {
             Some(analysis.explain(&ask(bytes, AddressSource::PLACEMENT))?)
         } else {
-            self.through_pointers(address, line, when, analysis)?
+            self.through_pointers(address, when, analysis)?
         };
         let Some(mut answer) = answer.filter(|answer| answer.diagnosis.is_some()) else {
             // With several processes, the step is to name one, and merge gives it.
             if !self.shared {
-                finding.next_step(GET_A_MAPPING);
+                finding.next_step(if self.log.has("pointer") || self.log.has("event") {
+                    NEAR_NO_ARGUMENT
+                } else {
+                    GET_A_MAPPING
+                });
             }
             return Ok(Explanation::default());
         };
@@ -166,29 +139,13 @@ impl Replay<'_> {
         Ok(answer)
     }
 
-    /// One allocation that went elsewhere could be anywhere, the fault address included.
-    fn placed_everything(&self) -> bool {
-        let none = |kind, key| self.facts(kind).all(|fact| fact.parse::<u64>(key) == Some(0));
-        self.has("placement")
-            && none("placement", "unreserved")
-            && none("placement_summary", "fell_back")
-            && !self.has("placement_fallback")
-            && !self.has("placement_collision")
-    }
-
     fn through_pointers(
         &self,
         address: u64,
-        line: u64,
         when: &Question,
         analysis: &mut Analysis,
     ) -> Result<Option<Explanation>, Error> {
-        let pair = |fact: &Fact| {
-            let [recorded, live] = ["recorded", "live"].map(|key| fact.parse::<Address>(key));
-            Some((recorded?.0, live.filter(|live| live.0 >= NEAR_NULL)?.0))
-        };
-        let printed = || self.facts("pointer").filter(|fact| fact.line < line);
-        let pointers: Vec<_> = printed().filter_map(pair).collect();
+        let pointers = self.log.mapping();
         if pointers.is_empty() {
             return Ok(None);
         }
@@ -200,11 +157,10 @@ impl Replay<'_> {
         let Some(diagnosis) = &mut answer.diagnosis else { return Ok(None) };
 
         // A line from before the last event may be of an earlier allocation at the same address.
-        let starts = self.facts("event").chain(self.facts("launch")).map(|fact| fact.line);
-        let current = starts.filter(|&start| start < line).max();
-        let is_current = printed().any(|fact| {
-            current.is_some_and(|start| fact.line > start)
-                && pair(fact).is_some_and(|it| it.0 == *anchor)
+        let starts = self.log.earlier("event").chain(self.log.earlier("launch"));
+        let current = starts.map(|fact| fact.line).max();
+        let is_current = self.log.pointer_lines().any(|(fact, (recorded, live))| {
+            current.is_some_and(|start| fact.line > start) && recorded == *anchor && live != 0
         });
         let allocations = diagnosis.history.iter().filter(|step| step.action == Action::ALLOCATE);
         if !is_current && allocations.count() > 1 {
@@ -217,6 +173,20 @@ impl Replay<'_> {
             )
         }));
         Ok(Some(answer))
+    }
+}
+
+/// Of the launch that was given a freed pointer, as the program would have run it.
+fn of_freed(freed: &FreedPointer, when: &Question) -> Question {
+    let source =
+        if freed.nulled { AddressSource::NULLED_POINTER } else { AddressSource::RECORDED_POINTER };
+    Question {
+        subject: Subject::Access(freed.bytes.clone(), source),
+        at: Some(freed.seq),
+        finished: freed.seq.checked_sub(1),
+        kernel: when.kernel.clone(),
+        anchor: Some(freed.address),
+        ..Question::default()
     }
 }
 

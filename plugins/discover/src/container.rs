@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
-use hrr_pipe_sdk::{Checkup, Container, Mount, OsText, Playback, Result, Stop};
+use hrr_pipe_sdk::{Checkup, Container, DeviceGroups, Mount, OsText, Playback, Result, Stop};
 use hrr_pipe_supervise::{Error, Options, Output, on_path};
 
 use crate::settings::Settings;
-use crate::{libraries, native, probe};
+use crate::{libraries, native, podman, probe};
 
 /// A large image can take this long to start.
 const LIMIT: Duration = Duration::from_secs(120);
@@ -17,9 +17,16 @@ const VLLM_LIBRARIES: &str = "/opt/python/lib/python3.13/site-packages/_rocm_sdk
 
 const FIND_PLAYBACK: &str = "command -v hrr-playback || ls /opt/rocm/bin/hrr-playback";
 
+/// The init program is a package of its own, and an engine that lacks it names it.
+const NO_INIT: [&str; 3] = ["catatonit", "docker-init", "init binary"];
+
+/// Podman's `docker` script prints this before anything else.
+const SHIM_NOTICE: &str = "Emulate Docker CLI";
+
 pub fn find(settings: &Settings, image: &str) -> Result<Playback> {
     let mut container = Container::default();
-    (container.engine, container.podman) = engine(settings)?;
+    container.engine = engine(settings)?;
+    container.podman = podman::is_podman(&container.engine);
     container.image = image.to_owned();
     let mut playback = Playback::default();
     if settings.overlay {
@@ -32,6 +39,8 @@ pub fn find(settings: &Settings, image: &str) -> Result<Playback> {
         .extend(extra.filter(|dir| !dir.is_empty()).chain(["/opt/rocm/lib"]).map(OsText::new));
 
     let files = library_files(&mut container, &playback, settings.sudo)?;
+    // Only now is it known whether the engine runs under sudo.
+    container.groups = container.podman.then(|| podman::groups(&container.engine)).flatten();
     if !settings.overlay {
         playback.program = OsText::new(match &settings.image_playback {
             Some(path) => path.clone(),
@@ -62,8 +71,8 @@ pub fn run(
     )
 }
 
-/// The engine's command, and whether it is Podman.
-fn engine(settings: &Settings) -> Result<(Vec<OsText>, bool)> {
+/// The engine's command.
+fn engine(settings: &Settings) -> Result<Vec<OsText>> {
     let words: Vec<_> = match &settings.engine[..] {
         [] => ["docker", "podman"].into_iter().flat_map(on_path).take(1).map(OsText::new).collect(),
         words => words.iter().map(OsText::new).collect(),
@@ -73,8 +82,7 @@ fn engine(settings: &Settings) -> Result<(Vec<OsText>, bool)> {
             "HRR_DOCKER_IMAGE is set, but neither docker nor podman is on PATH; install one, or pass `--replay native`",
         ));
     }
-    let podman = words.iter().any(|word| word.file_name().is_some_and(|name| name == "podman"));
-    Ok((words, podman))
+    Ok(words)
 }
 
 fn overlay(settings: &Settings, container: &mut Container, playback: &mut Playback) -> Result<()> {
@@ -114,11 +122,15 @@ fn library_files(
         ["sh", "-c", r#"for dir; do ls "$dir" 2>/dev/null; done; exit 0"#, "sh"].map(OsText::new);
     let command = [&script, &playback.library_path[..]].concat();
     let mut listing = run(container, None, &command)?;
-    let refused = |output: &Output| {
-        !output.status.success() && output.stderr.to_lowercase().contains("permission denied")
+    let failed_with = |output: &Output, words: &str| {
+        !output.status.success() && output.stderr.to_lowercase().contains(words)
     };
-    if may_sudo && refused(&listing) && !on_path("sudo").is_empty() {
+    if may_sudo && failed_with(&listing, "permission denied") && !on_path("sudo").is_empty() {
         container.engine.splice(0..0, ["sudo", "-n"].map(OsText::new));
+        listing = run(container, None, &command)?;
+    }
+    if NO_INIT.iter().any(|words| failed_with(&listing, words)) {
+        container.lacks_init = true;
         listing = run(container, None, &command)?;
     }
     // The script itself cannot fail.
@@ -127,8 +139,8 @@ fn library_files(
     }
     let image = &container.image;
     // Docker's last line only points at its help.
-    let cause =
-        listing.stderr.lines().find(|line| !line.trim().is_empty()).unwrap_or("the engine failed");
+    let is_cause = |line: &&str| !line.trim().is_empty() && !line.starts_with(SHIM_NOTICE);
+    let cause = listing.stderr.lines().find(is_cause).unwrap_or("the engine failed");
     let fix = match cause.to_lowercase() {
         cause if cause.contains("image") => "pull the image, or correct HRR_DOCKER_IMAGE",
         cause if cause.contains("exec") => {
@@ -160,7 +172,7 @@ fn locate(container: &Container) -> Result<String> {
 
 pub fn checkup(settings: &Settings) -> Checkup {
     let subject = "container engine";
-    let Ok((mut words, _)) = engine(settings) else {
+    let Ok(words) = engine(settings) else {
         return Checkup::ok(subject, "none; only a replay in a container needs Docker or Podman");
     };
     let name = words.iter().map(OsText::to_string).collect::<Vec<_>>().join(" ");
@@ -171,8 +183,15 @@ pub fn checkup(settings: &Settings) -> Checkup {
             format!("{name}; it is tried only when HRR_DOCKER_IMAGE is set"),
         );
     }
-    words.push(OsText::new("version"));
-    let command = hrr_pipe_supervise::command(&words);
+    if podman::is_podman(&words) && podman::groups(&words) == Some(DeviceGroups::Unavailable) {
+        return Checkup::warning(
+            subject,
+            format!("{name} is a rootless Podman that cannot give a container your groups"),
+            "If only a group may open the GPU, run Podman with crun and a local client.",
+        );
+    }
+    let mut command = hrr_pipe_supervise::command(&words);
+    command.arg("version");
     let why = match hrr_pipe_supervise::output(
         command,
         b"",

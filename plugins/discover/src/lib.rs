@@ -1,13 +1,15 @@
 //! Finds the replay tool, and learns what that build can do.
 //!
 //! `hrr/discover` looks for `hrr-playback` on this machine ([`native`]), where it can also
-//! [`build`] one, or in a [`container`] image. Either way it [`probe`]s the build, because playback
-//! ignores a flag that it does not know. `any/program` finds any other tool by name.
+//! [`build`] one, or in a [`container`] image, under Docker or [`podman`]. Either way it [`probe`]s
+//! the build, because playback ignores a flag that it does not know. `any/program` finds any other
+//! tool by name.
 
 mod build;
 mod container;
 mod libraries;
 mod native;
+mod podman;
 mod probe;
 mod program;
 mod settings;

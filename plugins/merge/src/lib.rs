@@ -1,18 +1,22 @@
 //! Makes one finding of all the processes and attempts of an input.
 //!
 //! Within a process, [`replays`] picks the worst replay and counts the rest, and [`workload`] sets
-//! that against what the captured run itself printed. The worst process then leads, and among
-//! equals the first to stop, since the others may only have followed it down.
+//! that against what the captured run itself printed. A log of several processes counts for those
+//! that it [`fit`]s best. The worst process then leads, and among equals the first to stop, since
+//! the others may only have followed it down.
 
+mod fit;
 mod replays;
 mod workload;
 
 use std::cmp::Reverse;
 
 use hrr_pipe_sdk::{
-    Capture, DiagnosisKind, FaultClass, Finding, JudgedCase, Merge, NoSettings, Origin, Outcome,
-    Owner, ProcessRow, Result, Results, Stage, Stop, register,
+    Capture, FaultClass, Finding, Judged, JudgedCase, Merge, NoSettings, Origin, Outcome, Owner,
+    ProcessRow, Result, Results, Stage, Stop, register,
 };
+
+use crate::fit::Fit;
 
 struct Worst;
 
@@ -38,19 +42,31 @@ struct Process {
     shared: bool,
     /// Its own replay shows a failure of the workload, which outranks a verdict borrowed from a log.
     reproduced: bool,
-    stopped_ns: u64,
+    /// Of the failure in a log that was given.
+    fit: Fit,
+    capture: Capture,
 }
 
 impl Merge for Worst {
     fn merge(&mut self, results: Results) -> Result<Finding> {
-        let mut processes =
-            results.cases.into_iter().map(Process::new).collect::<Result<Vec<_>>>()?;
-        processes.sort_by_key(|p| {
-            (!p.reproduced, Reverse(gravity(&p.finding)), Reverse(fit(&p.finding)), p.stopped_ns)
-        });
+        let is_empty = |row: &&ProcessRow| row.triaged && row.events == Some(0);
+        let empty: Vec<_> = results.processes.iter().filter(is_empty).map(|row| row.pid).collect();
+        let empty = if results.processes.len() > 1 { empty } else { Vec::new() };
+        // Any rank may have run the kernel, and an empty one may have had any memory.
+        let least = if empty.is_empty() { Fit::Kernel } else { Fit::MisusedMemory };
+        let best = results.cases.iter().map(fit_of).max().filter(|&best| best >= least);
+
+        let process = |case| Process::new(case, best, !empty.is_empty());
+        let mut processes = results.cases.into_iter().map(process).collect::<Result<Vec<_>>>()?;
+        processes.sort_by_key(|process| process.rank(best));
         let lead = processes.first().ok_or_else(|| Stop::fail("there is no case to merge"))?;
         let mut finding = lead.finding.clone();
 
+        // The rows of the others may rest on an emulator, even if the lead was not replayed.
+        if let Some(other) = processes.iter().map(|p| &p.finding).find(|it| it.emulated) {
+            finding.emulated = true;
+            finding.emulator_config = other.emulator_config.clone();
+        }
         finding.processes = results.processes;
         for row in finding.processes.iter_mut().filter(|row| row.triaged) {
             if let Some(Process { own, finding, .. }) =
@@ -62,27 +78,62 @@ impl Merge for Worst {
             }
         }
         if lead.shared {
-            explain_shared_logs(&processes, &mut finding);
+            explain_shared_logs(&processes, best, &empty, &mut finding);
         }
-        withhold_pass(&mut finding);
+        withhold_pass(&processes, &mut finding);
         Ok(finding)
     }
 }
 
-/// A pass of the readable processes must not speak for one that may be the very one that crashed.
-fn withhold_pass(finding: &mut Finding) {
-    let unread = finding.processes.iter().any(|row| row.triaged && row.error.is_some());
-    if unread && finding.outcome == Outcome::Pass {
-        finding.decide(FaultClass::UNKNOWN, Outcome::Unknown, Owner::Unknown);
-        finding.summary =
-            Some("Every process that could be read passed, but another could not be read.".into());
-        finding.next_step("Make that process readable, or name the ones that matter with `--pid`.");
-    }
+/// A pass of some processes must not speak for one that may be the very one that crashed.
+fn withhold_pass(processes: &[Process], finding: &mut Finding) {
+    let passed = |row: &ProcessRow| {
+        processes.iter().any(|p| p.finding.pid == row.pid && p.finding.outcome == Outcome::Pass)
+    };
+    let left_out = finding.processes.iter().find(|row| row.triaged && !passed(row));
+    let Some(row) = left_out.filter(|_| finding.outcome == Outcome::Pass) else { return };
+    let pid = row.pid.map_or("another".to_owned(), |pid| format!("pid {pid}"));
+    let (summary, step) = match row {
+        ProcessRow { error: Some(_), .. } => (
+            "Every process that could be read passed, but another could not be read.".to_owned(),
+            "Make that process readable, or name the ones that matter with `--pid`.",
+        ),
+        ProcessRow { events: Some(0), .. } => (
+            format!(
+                "The replay passed, but the capture of {pid} is empty, so its work is unchecked."
+            ),
+            "Capture again, and end a process with `kill -ABRT`, which keeps its last calls. Or \
+             name the processes that matter with `--pid`.",
+        ),
+        _ => (
+            format!("The replay of this process passed, but that of {pid} did not."),
+            "See what became of that process with `--pid`.",
+        ),
+    };
+    finding.decide(FaultClass::UNKNOWN, Outcome::Unknown, Owner::Unknown);
+    finding.summary = Some(summary);
+    finding.next_step(step);
+}
+
+fn is_given(attempt: &Judged) -> bool {
+    matches!(attempt.origin, Origin::Workload | Origin::Saved)
+}
+
+fn fit_of(case: &JudgedCase) -> Fit {
+    let given = case.attempts.iter().filter(|attempt| is_given(attempt));
+    given.map(|attempt| Fit::of(&attempt.finding)).max().unwrap_or_default()
 }
 
 impl Process {
-    fn new(case: JudgedCase) -> Result<Self> {
-        let stopped_ns = case.slots.get::<Capture>()?.and_then(|capture| capture.stopped_ns);
+    /// `best` is the best fit of the given logs to any process.
+    fn new(mut case: JudgedCase, best: Option<Fit>, has_empty_sibling: bool) -> Result<Self> {
+        let (capture, fit) = (case.slots.get::<Capture>()?.unwrap_or_default(), fit_of(&case));
+        for attempt in &mut case.attempts {
+            attempt.shared |= has_empty_sibling && attempt.origin == Origin::Workload;
+            if attempt.shared && best.is_none() && attempt.origin == Origin::Workload {
+                fit::suspect_nobody(&mut attempt.finding);
+            }
+        }
         let (workload, replays): (Vec<_>, Vec<_>) =
             case.attempts.into_iter().partition(|attempt| attempt.origin == Origin::Workload);
         let replay = replays::lead(replays).ok_or_else(|| Stop::fail("a case has no attempt"))?;
@@ -97,7 +148,18 @@ impl Process {
             None => replay.finding,
         };
         let own = if shared { own_replay.unwrap_or_default() } else { row(&finding) };
-        Ok(Self { finding, own, shared, reproduced, stopped_ns: stopped_ns.unwrap_or(u64::MAX) })
+        Ok(Self { finding, own, shared, reproduced, fit, capture })
+    }
+
+    /// The least leads.
+    fn rank(&self, best: Option<Fit>) -> impl Ord + use<> {
+        let Self { finding, capture, .. } = self;
+        let fits = Some(self.fit) == best;
+        let has_hazards = !finding.hazards.is_empty();
+        // With a failure in the log, a killed process is likelier to have followed another down.
+        let was_killed = capture.tail_lost && fits;
+        let ending = (was_killed, capture.exited_cleanly, capture.stopped_ns.unwrap_or(u64::MAX));
+        (!self.reproduced, !fits, Reverse(gravity(finding)), !has_hazards, ending)
     }
 }
 
@@ -132,31 +194,45 @@ fn gravity(finding: &Finding) -> u8 {
     }
 }
 
-/// Ranks have alike layouts, so an address in live memory says less than one that is misused.
-fn fit(finding: &Finding) -> (bool, bool, bool) {
-    let is_live =
-        finding.diagnosis.as_ref().is_some_and(|it| it.kind == DiagnosisKind::LIVE_ALLOCATION);
-    let is_argument = finding.suspects.first().is_some_and(|suspect| suspect.argument.is_some());
-    (fits_address(finding), !is_live, is_argument)
-}
-
-fn fits_address(finding: &Finding) -> bool {
-    finding.diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.allocation.is_some())
-}
-
-fn explain_shared_logs(processes: &[Process], finding: &mut Finding) {
-    let pids = |only_fitting: bool| {
-        let chosen = processes.iter().filter(|p| !only_fitting || fits_address(&p.finding));
-        let mut pids: Vec<_> = chosen.filter_map(|p| p.finding.pid).collect();
-        pids.sort_unstable();
+fn explain_shared_logs(
+    processes: &[Process],
+    best: Option<Fit>,
+    empty: &[Option<u32>],
+    finding: &mut Finding,
+) {
+    let list = |pids: &mut dyn Iterator<Item = Option<u32>>| {
+        let pids: std::collections::BTreeSet<_> = pids.flatten().collect();
         pids.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")
     };
-    finding.note(format!(
-        "The logs do not say which process printed them: it may be any of {}.",
-        pids(false)
-    ));
-    if processes.iter().any(|process| fits_address(&process.finding)) {
-        finding.note(format!("The fault address fits the recorded memory of pid {}.", pids(true)));
+    let fitting: Vec<_> = processes.iter().filter(|process| Some(process.fit) == best).collect();
+    let all = list(&mut processes.iter().map(|p| p.finding.pid).chain(empty.iter().copied()));
+    finding
+        .note(format!("The logs do not say which process printed them: it may be any of {all}."));
+    let pids = list(&mut fitting.iter().map(|process| process.finding.pid));
+    let tie = if fitting.len() > 1 { " equally, which is a tie" } else { "" };
+    match best {
+        Some(Fit::Kernel) => finding.note(format!("The kernel was in flight in pid {pids}{tie}.")),
+        Some(_) => {
+            finding.note(format!("The fault address fits the recorded memory of pid {pids}{tie}."));
+        }
+        None if finding.is_gpu_fault() && finding.suspects.is_empty() => {
+            finding.note("The failure fits no process's capture, so no launch is suspected.");
+            // Its own replay, or its death by a signal, still points to a process.
+            let is_marked = |lead: &Process| {
+                lead.reproduced || !(lead.capture.exited_cleanly || lead.capture.tail_lost)
+            };
+            finding.pid = finding.pid.filter(|_| processes.first().is_some_and(is_marked));
+        }
+        None => {}
     }
-    finding.next_step("Name the process that a log belongs to with `--pid`.");
+    if !empty.is_empty() && best.is_none() {
+        finding.note(format!(
+            "The capture of pid {} is empty, as when a process is killed, and the failure may be \
+             its own.",
+            list(&mut empty.iter().copied())
+        ));
+    }
+    if fitting.len() != 1 {
+        finding.next_step("Name the process that a log belongs to with `--pid`.");
+    }
 }

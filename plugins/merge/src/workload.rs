@@ -1,6 +1,6 @@
 //! Sets a replay against what the captured run itself printed.
 
-use hrr_pipe_sdk::{FaultClass, Finding, Judged, Origin, Outcome, Owner};
+use hrr_pipe_sdk::{FaultClass, Finding, Judged, Origin, Outcome, Owner, Suspect};
 
 /// The replay's verdict leads. Where it has none on the workload, the workload log's does.
 pub fn compare(replay: Judged, workload: Finding) -> Finding {
@@ -8,7 +8,8 @@ pub fn compare(replay: Judged, workload: Finding) -> Finding {
     let failed = workload.outcome.is_failure();
     // A pass beside a log that shows nothing is neither a match nor a contradiction.
     let comparable = origin != Origin::Nothing && (failed || replay.outcome.is_failure());
-    let matches = comparable.then(|| same_failure(&replay, &workload));
+    let matches =
+        comparable.then(|| replay.owner != Owner::Replay && same_failure(&replay, &workload));
 
     let mut finding = if failed && !judges_workload(&replay) {
         workload_leads(workload, replay, origin)
@@ -16,14 +17,20 @@ pub fn compare(replay: Judged, workload: Finding) -> Finding {
         replay_leads(replay, workload, matches)
     };
     finding.matches_workload = matches;
+    // The user has just done that.
+    finding.next_steps.retain(|step| !step.contains("`--workload-log"));
     finding
 }
 
 /// Whether the replay says anything about the workload, as opposed to the machine or the tool.
 pub fn judges_workload(replay: &Finding) -> bool {
-    replay.owner == Owner::Workload
-        || replay.is_gpu_fault()
-        || [FaultClass::REPLAY_PASS, FaultClass::NAN_INF_DIVERGENCE].contains(&replay.fault_class)
+    let ran =
+        [FaultClass::REPLAY_PASS, FaultClass::NAN_INF_DIVERGENCE].contains(&replay.fault_class);
+    match replay.owner {
+        Owner::Workload => true,
+        Owner::Replay => false,
+        _ => ran || replay.is_gpu_fault(),
+    }
 }
 
 fn same_failure(a: &Finding, b: &Finding) -> bool {
@@ -46,6 +53,10 @@ fn verdict(finding: &Finding) -> String {
 fn workload_leads(mut finding: Finding, replay: Finding, origin: Origin) -> Finding {
     finding.note(match origin {
         Origin::Nothing => "This verdict is the workload log's. No replay has confirmed it.".to_owned(),
+        _ if replay.owner == Owner::Replay => format!(
+            "This verdict is the workload log's. The replay ended in {}, which playback made.",
+            verdict(&replay)
+        ),
         _ if replay.fault_class == finding.fault_class => "This verdict is the workload log's. The replay ended in the same way.".to_owned(),
         _ => format!(
             "This verdict is the workload log's. The replay ended in {}, which says nothing about the workload.",
@@ -63,9 +74,6 @@ fn workload_leads(mut finding: Finding, replay: Finding, origin: Origin) -> Find
 fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) -> Finding {
     let original = verdict(&workload);
     finding.note(match matches {
-        Some(true) if finding.owner == Owner::Replay => format!(
-            "The workload log shows {original} too, but the replay's has a cause of its own."
-        ),
         Some(true) if finding.kernel_name.is_some() && workload.kernel_name.is_some() => format!(
             "The workload log shows the same failure, {original}, so the replay did not make it: \
              its translation of pointers is not the cause."
@@ -80,17 +88,21 @@ fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) 
         ),
         _ => format!("The workload log shows another failure, {original}, so the replay may have made this one."),
     });
+    if matches == Some(true) && finding.owner == Owner::Unknown {
+        finding.owner = workload.owner;
+    }
     if finding.outcome == Outcome::Pass && workload.outcome.is_failure() {
         finding.summary =
             Some(format!("The replay passed, and so did not reproduce the workload's {original}."));
         finding.next_step("Syncing can hide a race: replay with `--no-sync --repeat 5`.");
     }
-    // Only the workload's addresses are sure to be the archive's own. A replay turns a freed pointer
-    // into null, so a diagnosis that names the memory says more than one that does not.
+    // Only the workload's addresses are sure to be the archive's own.
     let detail = |finding: &Finding| finding.diagnosis.as_ref().map(|it| it.allocation.is_some());
-    if detail(&workload) > detail(&finding) {
+    let is_same = matches == Some(true) || finding.outcome == Outcome::Pass;
+    if detail(&workload) > detail(&finding) && (is_same || finding.kernel_name.is_none()) {
         (finding.diagnosis, finding.timeline) = (workload.diagnosis, workload.timeline);
-        finding.suspects = workload.suspects;
+        let of_replay = std::mem::replace(&mut finding.suspects, workload.suspects);
+        lead_with_observed(&mut finding, of_replay);
         // The step about that argument comes first. The rest would ask for what the replay gave.
         let has_argument = finding.suspects.first().is_some_and(|first| first.argument.is_some());
         if let Some(step) = workload.next_steps.into_iter().next().filter(|_| has_argument) {
@@ -99,9 +111,45 @@ fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) 
     } else if finding.suspects.is_empty() && finding.kernel_name.is_none() {
         (finding.suspects, finding.timeline) = (workload.suspects, workload.timeline);
     }
-    if matches == Some(true) || finding.outcome == Outcome::Pass {
+    if is_same {
         finding.evidence.extend(workload.evidence);
     }
     workload.sources.into_iter().for_each(|source| finding.source(source));
     finding
+}
+
+/// The launch that the replay saw fail stays first, with the workload's account of it if there is one.
+fn lead_with_observed(finding: &mut Finding, of_replay: Vec<Suspect>) {
+    let seq = finding.failing_event_seq.filter(|_| finding.is_gpu_fault());
+    let Some(observed) = of_replay.into_iter().find(|it| seq.is_some() && it.seq == seq) else {
+        return;
+    };
+    // The workload's suspect stands for all launches of its kernel, and shows the latest.
+    let is_alike =
+        |other: &Suspect| other.kernel == observed.kernel && other.stream == observed.stream;
+    let first =
+        match finding.suspects.iter().position(is_alike).map(|at| finding.suspects.remove(at)) {
+            Some(same) if same.seq == seq => same,
+            Some(other) if other.argument.is_some() && same_argument(&other, &observed) => {
+                let mut observed = observed;
+                observed.argument = other.argument;
+                observed.reason += ", and an argument leads to the workload's fault address";
+                observed
+            }
+            Some(other) => {
+                finding.suspects.insert(0, other);
+                observed
+            }
+            None => observed,
+        };
+    finding.suspects.insert(0, first);
+}
+
+/// Whether the argument for which one is suspect has the same value in the other.
+fn same_argument(suspect: &Suspect, other: &Suspect) -> bool {
+    let addresses = |of: &Suspect| -> Vec<_> {
+        let argument = of.arguments.iter().filter(|it| Some(it.index) == suspect.argument);
+        argument.flat_map(|it| &it.pointers).map(|pointer| pointer.address).collect()
+    };
+    addresses(suspect) == addresses(other)
 }

@@ -1,6 +1,6 @@
 //! The case of one process: its `capture` slot, and the finding that every attempt starts from.
 
-use hrr_pipe_archive::{Ending, Metadata, shortened};
+use hrr_pipe_archive::{Arguments, Ending, Metadata, shortened};
 use hrr_pipe_sdk::{Capture, Case, Finding, OsText, Result};
 
 use crate::reading::{Machine, Reading};
@@ -15,8 +15,18 @@ pub fn make(reading: &Reading<'_>, sibling: Option<&Machine>) -> Result<Case> {
     case.finding = finding(reading);
     list_kernels(reading, &mut case);
     let machine = machine(reading, sibling, &mut case.finding).cloned().unwrap_or_default();
-    case.slots.put(&capture(reading, &machine))?;
-    case.finding.capture_gcn_arch = machine.architectures.into_values().next();
+    let capture = capture(reading, &machine);
+    case.slots.put(&capture)?;
+    if machine.architectures.is_empty() {
+        case.finding.note(match capture.architecture {
+            Some(_) => {
+                "The capture does not name its GPU, so the architecture is that of its code."
+            }
+            None => "The capture has no metadata, so its GPU and its HIP version are unknown.",
+        });
+    }
+    case.finding.capture_gcn_arch =
+        machine.architectures.into_values().next().or(capture.architecture);
     case.finding.capture_device_count = machine.device_count;
     case.finding.capture_hip_runtime_version = machine.hip_version;
     case.finding.capture_comgr_version = machine.comgr_version;
@@ -77,10 +87,7 @@ fn machine<'a>(
     if let own @ Some(_) = reading.machine() {
         return own;
     }
-    let Some(Machine { described_by, metadata }) = sibling else {
-        finding.note("The capture has no metadata, so its GPU and its HIP version are unknown.");
-        return None;
-    };
+    let Machine { described_by, metadata } = sibling?;
     finding.source(described_by.manifest_path().display().to_string());
     finding.note(format!(
         "This process left no metadata. The GPU and the HIP version are those of its sibling {}.",
@@ -100,7 +107,14 @@ fn capture(reading: &Reading<'_>, machine: &Metadata) -> Capture {
     capture.graph_launches = summary.graph_launches;
     capture.devices_used = summary.devices.keys().copied().collect();
     capture.peak_bytes = summary.peak_bytes();
-    capture.architecture = architecture(machine, capture.devices_used.first()).cloned();
+    capture.architecture = architecture(machine, capture.devices_used.first())
+        .cloned()
+        .or_else(|| reading.code_architecture());
+    capture.highest_ordinal = summary.highest_ordinal;
+    capture.stream_captures = summary.calls_of("hipStreamBeginCapture");
+    capture.tail_lost = summary.lost_its_tail(reading.manifest());
+    capture.metadata_only = summary.arguments == Arguments::Empty;
+    capture.replay_caveats = summary.replay_caveats(reading.manifest());
     capture.hip_version = machine.hip_version.clone();
     capture.comgr_version = machine.comgr_version.clone();
     capture.sequence_gap = summary.gap.map(|gap| gap.seq());

@@ -77,9 +77,10 @@ impl Open for OpenHrr {
             opened.cases.push(case);
         }
         for (process, read) in all() {
-            // Nothing shows that an unreadable process is not worth it.
+            // Nothing shows that an unreadable or an empty process is not worth it.
+            let is_blank = read.as_ref().map_or(true, Reading::is_empty);
             let triaged = chosen.iter().any(|reading| std::ptr::eq(reading.process, process))
-                || (read.is_err() && is_wanted(process));
+                || (is_blank && is_wanted(process));
             opened.processes.push(row(process, read, triaged));
         }
         Ok(opened)
@@ -113,16 +114,15 @@ impl Open for OpenHrr {
 
 register!(OpenHrr as open);
 
-/// Those that launched work and died, else all that launched work, else the busiest, so that there
-/// is always a finding.
+/// All that launched work, else the busiest, so that there is always a finding. A clean exit clears
+/// no process, since one may survive its fault while a launcher kills its healthy siblings.
 fn choose<'r, 'p>(readable: Vec<&'r Reading<'p>>) -> Vec<&'r Reading<'p>> {
     let workers: Vec<_> = readable.iter().copied().filter(|one| one.may_have_worked()).collect();
-    let dead: Vec<_> = workers.iter().copied().filter(|one| one.died()).collect();
     let busiest = readable.into_iter().rev().max_by_key(|one| {
         let events = one.summary.events;
         (events > 0 && one.died(), events)
     });
-    [dead, workers].into_iter().find(|list| !list.is_empty()).unwrap_or(Vec::from_iter(busiest))
+    if workers.is_empty() { Vec::from_iter(busiest) } else { workers }
 }
 
 fn row(process: &Process, read: &Result<Reading<'_>, Error>, triaged: bool) -> ProcessRow {

@@ -1,6 +1,6 @@
 //! One process, read.
 
-use hrr_pipe_archive::{Error, Manifest, Metadata, Numbering, Process, Summary};
+use hrr_pipe_archive::{Error, Hash, Manifest, Metadata, Numbering, Process, Summary, code};
 
 pub struct Reading<'a> {
     pub process: &'a Process,
@@ -33,6 +33,22 @@ impl<'a> Reading<'a> {
     /// `None` if the records could not be told apart.
     pub fn launches(&self) -> Option<u64> {
         self.summary.is_decoded().then_some(self.summary.launches)
+    }
+
+    /// Whether it was killed before it wrote out any of its calls.
+    pub fn is_empty(&self) -> bool {
+        self.summary.events == 0 && self.summary.lost_its_tail(self.manifest())
+    }
+
+    /// The processor that its code was built for, if that is only one.
+    pub fn code_architecture(&self) -> Option<String> {
+        let read = |hash: &Hash| code::read(self.process.path(), *hash).ok();
+        let objects: Vec<_> = self.summary.code.iter().filter_map(read).collect();
+        let targets = objects.iter().flat_map(|object| object.targets());
+        let mut processors = targets.filter_map(|target| target.split(':').next());
+        let first = processors.next().filter(|first| !first.ends_with("generic"))?;
+        (first.starts_with("gfx") && processors.all(|other| other == first))
+            .then(|| first.to_owned())
     }
 
     pub fn may_have_worked(&self) -> bool {

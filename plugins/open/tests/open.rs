@@ -56,10 +56,10 @@ fn has_note(case: &Case, words: &str) -> bool {
 }
 
 #[test]
-fn workers_that_died_come_before_workers_that_lived() {
+fn every_worker_is_triaged_however_it_ended() {
     use End::*;
     let mixed = ranks(&[(0, Killed), (9, Clean), (1, Killed), (1, Crashed), (1, Torn)]);
-    assert_eq!(triaged(&mixed, &[]), [3, 4, 5]);
+    assert_eq!(triaged(&mixed, &[]), [2, 3, 4, 5]);
     assert_eq!(triaged(&ranks(&[(0, Killed), (1, Clean), (2, Clean)]), &[]), [2, 3]);
     assert_eq!(triaged(&ranks(&[(0, Clean), (0, Crashed), (0, Clean)]), &[]), [2]);
 }

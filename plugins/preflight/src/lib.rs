@@ -3,9 +3,10 @@
 //! A check is skipped when either side is unknown. What would make the replay fail for reasons of
 //! its own blocks it. What merely might is a note.
 
+use hrr_pipe_archive::{Lookup, playback};
 use hrr_pipe_sdk::{
     Capture, Case, Devices, FaultClass, Finding, Playback, Preflight, Result, Slot, Stage, Stop,
-    register, text,
+    register, text, tracing,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,12 +57,38 @@ impl Preflight for Checks {
         }
         let playback = case.slots.get::<Playback>()?.unwrap_or_default();
         format(&capture, &playback, finding)?;
+        arguments(&capture)?;
         if let Some(devices) = case.slots.get::<Devices>()? {
             self.architecture(&capture, &devices, finding)?;
             count(&capture, &devices, finding)?;
             memory(&capture, &devices, finding)?;
         }
-        self.versions(&capture, &playback, finding)
+        self.versions(&capture, &playback, finding)?;
+        warn_of_departures(&capture);
+        Ok(())
+    }
+}
+
+fn arguments(capture: &Capture) -> Result<()> {
+    if !capture.metadata_only {
+        return Ok(());
+    }
+    Err(Stop::block(
+        FaultClass::ARCHIVE_UNUSABLE,
+        "The capture is metadata-only: it holds no bytes of its kernels' arguments, so a replay \
+         would run them on nothing.",
+        "Capture the program again, with its data.",
+    ))
+}
+
+/// A replay can take hours, so what it cannot repeat is said first. The finding says it again.
+fn warn_of_departures(capture: &Capture) {
+    let pointers = capture.numbering.as_ref().and_then(|numbering| {
+        let lookup = Lookup::new(&capture.path, numbering, &capture.index).ok()?;
+        playback::Playback::of(capture.format_version).unmapped_pointers(&lookup).ok()
+    });
+    for warning in capture.replay_caveats.iter().chain(pointers.iter().flatten()) {
+        tracing::warn!("{warning}");
     }
 }
 
@@ -85,11 +112,16 @@ fn format(capture: &Capture, playback: &Playback, finding: &mut Finding) -> Resu
 fn count(capture: &Capture, devices: &Devices, finding: &mut Finding) -> Result<()> {
     let (needed, chosen) = (capture.gpus_needed(), devices.candidates.len());
     if chosen < needed {
+        let use_of_gpus = match capture.highest_ordinal {
+            Some(named) if named as usize + 1 == needed => {
+                format!("names device {named} in a call")
+            }
+            _ => format!("worked on devices {:?}", capture.devices_used),
+        };
         return Err(Stop::block(
             FaultClass::REPLAY_BLOCKED,
             format!(
-                "The process worked on devices {:?}, which takes {needed} GPUs, and the selector gave {chosen}.",
-                capture.devices_used
+                "The process {use_of_gpus}, which takes {needed} GPUs, and the selector gave {chosen}."
             ),
             format!("Make {needed} GPUs available to the selector. {OVERRIDE}"),
         ));
@@ -98,8 +130,7 @@ fn count(capture: &Capture, devices: &Devices, finding: &mut Finding) -> Result<
         && last as usize >= chosen
     {
         finding.note(format!(
-            "With {chosen} GPUs, the recorded device {last} is replayed on device 0. A call that \
-             names it outright, such as a peer copy, may fail."
+            "With {chosen} GPUs, the recorded device {last} is replayed on device 0."
         ));
     }
     Ok(())

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 
-use hrr_pipe_sdk::{Container, Device, Mount, OsText, Plan, Result, Stop};
+use hrr_pipe_sdk::{Container, Device, DeviceGroups, Finding, Mount, OsText, Plan, Result, Stop};
 
 use crate::invocation::{CAPTURE_OUTPUT, Invocation, TRUSTED_KEY, ordinals};
+use crate::mounts;
 
 const KEY_INSIDE: &str = "/run/hrr/trusted.pub";
 
@@ -21,10 +21,8 @@ pub fn run_in(
     plan: &mut Plan,
 ) -> Result<()> {
     let mut container = container.clone();
-    let name =
-        invocation.input.file_name().filter(|name| name.to_string_lossy().starts_with("pid-"));
-    let inside = Path::new("/arch").join(name.unwrap_or("capture".as_ref()));
-    container.mounts.push(Mount::new(&invocation.input, &inside));
+    let (archive, inside) = mounts::for_process(&invocation.input);
+    container.mounts.extend(archive);
     invocation.input = OsText::new(inside);
     if let Some(key) = &mut invocation.trusted_key {
         container.mounts.push(Mount::new(&*key, KEY_INSIDE));
@@ -46,7 +44,7 @@ pub fn run_in(
         .chain(invocation.command())
         .collect();
 
-    let mut options = device_options(devices, container.podman)?;
+    let mut options = device_options(devices, groups(&container))?;
     options.extend(plan.core_limit.map(|bytes| format!("--ulimit=core={bytes}")));
     options
         .extend(env.iter().flat_map(|(name, value)| ["-e".to_owned(), format!("{name}={value}")]));
@@ -54,6 +52,24 @@ pub fn run_in(
     (plan.command, plan.clean_up) = container.run(&options, &command);
     plan.relayed = true;
     Ok(())
+}
+
+pub fn disclose(container: &Container, finding: &mut Finding) {
+    finding.note(format!("The replay ran in the container image `{}`.", container.image));
+    if groups(container) == DeviceGroups::Unavailable {
+        finding.note(
+            "The container had none of your groups, which rootless Podman passes on only with crun \
+             and a local client. If it found no GPU, use those, or `--replay native`.",
+        );
+    }
+    // The container sees only these, in the driver's order, and numbers their nodes anew.
+    finding.devices.sort_by_key(|device| device.node);
+    finding.devices.iter_mut().for_each(|device| device.node = None);
+}
+
+fn groups(container: &Container) -> DeviceGroups {
+    let usual = if container.podman { DeviceGroups::Keep } else { DeviceGroups::ById };
+    container.groups.unwrap_or(usual)
 }
 
 /// What would reach a native replay and change it.
@@ -67,7 +83,7 @@ fn inherited_replay_settings() -> BTreeMap<String, OsText> {
     all.filter(|(name, _)| passes(name)).collect()
 }
 
-fn device_options(devices: &[Device], podman: bool) -> Result<Vec<String>> {
+fn device_options(devices: &[Device], groups: DeviceGroups) -> Result<Vec<String>> {
     let nodes =
         devices.iter().map(|device| device.render_node.as_deref()).collect::<Option<Vec<_>>>();
     let nodes = nodes.filter(|nodes| !nodes.is_empty()).ok_or_else(|| {
@@ -85,10 +101,10 @@ fn device_options(devices: &[Device], podman: bool) -> Result<Vec<String>> {
         .chain(renders)
         .map(|name| format!("--device=/dev/{name}"))
         .collect();
-    // Rootless Podman maps group ids, so only the user's own groups can open the devices.
-    let groups: BTreeSet<_> = match podman {
-        true => ["keep-groups".to_owned()].into(),
-        false => nodes
+    let groups: BTreeSet<_> = match groups {
+        DeviceGroups::Unavailable => BTreeSet::new(),
+        DeviceGroups::Keep => ["keep-groups".to_owned()].into(),
+        DeviceGroups::ById => nodes
             .into_iter()
             .chain(kfd.as_deref())
             .filter_map(|node| Some(node.metadata().ok()?.gid().to_string()))

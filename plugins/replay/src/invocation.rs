@@ -15,6 +15,8 @@ pub const CAPTURE_OUTPUT: &str = "HIP_HRR_CAPTURE_OUTPUT";
 pub struct Invocation<'a> {
     settings: &'a Settings,
     playback: &'a Playback,
+    /// The one that was asked for, if the capture allows it.
+    pub sync: Sync,
     /// The paths as the tool will see them.
     pub input: OsText,
     pub trusted_key: Option<OsText>,
@@ -35,11 +37,14 @@ impl<'a> Invocation<'a> {
             }
             Some(_) => None,
         };
+        // HIP refuses a sync inside a stream capture, and playback would stop there.
+        let is_refused = settings.sync == Sync::Event && capture.stream_captures > 0;
+        let sync = if is_refused { Sync::Launch } else { settings.sync };
         match refusal {
             Some(why) => Err(Stop::fail(format!(
                 "{TRUSTED_KEY} {why}; correct that, or unset it to replay unchecked"
             ))),
-            None => Ok(Self { settings, playback, input: capture.path.clone(), trusted_key }),
+            None => Ok(Self { settings, playback, sync, input: capture.path.clone(), trusted_key }),
         }
     }
 
@@ -85,7 +90,7 @@ impl<'a> Invocation<'a> {
     }
 
     fn options(&self) -> CommandLine {
-        let Settings { sync, map_addresses, verbose, .. } = self.settings;
+        let Self { sync, settings: Settings { map_addresses, verbose, .. }, .. } = self;
         let wanted: [(bool, &[&str]); 5] = [
             // A sync that begins and never ends names the launch, even if the runtime aborts.
             (*sync != Sync::None, &["--sync-after-launch", "--trace-sync"]),

@@ -2,20 +2,23 @@
 //!
 //! The defaults in [`settings`] drive `hrr-playback`, and other values drive any other tool.
 //! [`invocation`] makes the command line and the environment, and [`container`] moves them into an
-//! image where discovery found one.
+//! image where discovery found one, with the [`mounts`] that the archive needs. Where the selector
+//! chose an [`emulator`], its launcher goes in front.
 
 mod container;
+mod emulator;
 mod invocation;
+mod mounts;
 mod settings;
 
 use hrr_pipe_archive::Archive;
 use hrr_pipe_sdk::{
-    Capture, Case, Devices, FaultClass, Owner, Plan, Playback, Replay, Result, Slot, Stage, Stop,
-    register,
+    Capture, Case, Devices, Emulator, FaultClass, Owner, Plan, Playback, Replay, Result, Slot,
+    Stage, Stop, register,
 };
 
 use crate::invocation::Invocation;
-use crate::settings::Settings;
+use crate::settings::{Bounds, Settings};
 
 struct Planner(Settings);
 
@@ -44,6 +47,7 @@ impl Replay for Planner {
         let settings = &self.0;
         let (capture, playback) = (case.slots.need::<Capture>()?, case.slots.need::<Playback>()?);
         let devices = case.slots.get::<Devices>()?.unwrap_or_default().candidates;
+        let emulator = case.slots.get::<Emulator>()?;
         refuse_gap(&capture)?;
         refuse_foreign_files(&capture)?;
 
@@ -52,8 +56,10 @@ impl Replay for Planner {
             |pattern: &String| Some(pattern.clone()).filter(|pattern| !pattern.is_empty());
         let mut plan = Plan::default();
         plan.core_limit = Some(settings.core_limit);
-        (plan.timeout, plan.stall) = (bound(settings.timeout), bound(settings.stall));
-        plan.start_up = bound(settings.start_up.unwrap_or(settings.stall));
+        let usual = if emulator.is_some() { Bounds::EMULATOR } else { Bounds::GPU };
+        let stall = settings.stall.unwrap_or(usual.stall);
+        plan.timeout = bound(settings.timeout.unwrap_or(usual.timeout));
+        (plan.stall, plan.start_up) = (bound(stall), bound(settings.start_up.unwrap_or(stall)));
         (plan.progress, plan.waiting) = (pattern(&settings.progress), pattern(&settings.waiting));
         plan.routine = pattern(&settings.routine).filter(|_| !settings.verbose);
         plan.total = Some(capture.launches).filter(|&launches| launches > 0);
@@ -62,15 +68,32 @@ impl Replay for Planner {
         plan.repeat = if settings.passes_repeat_on() { 1 } else { settings.repeat.get() };
 
         let invocation = Invocation::new(settings, &capture, &playback)?;
-        match &playback.container {
-            None => invocation.run_here(&devices, &mut plan)?,
-            Some(inside) => {
+        if invocation.sync != settings.sync {
+            case.finding.note(
+                "The archive has a captured graph, inside which HIP refuses a sync. The replay \
+                 waited after each launch, and not after each event.",
+            );
+        }
+        match (&playback.container, &emulator) {
+            (None, Some(emulator)) => {
+                invocation.run_here(&[], &mut plan)?;
+                emulator::run_under(emulator, &mut plan);
+                emulator::disclose(emulator, &mut case.finding);
+            }
+            (Some(_), Some(_)) => {
+                return Err(Stop::fail(
+                    "an emulator cannot serve a replay in a container; pass `--replay emulator`, or unset HRR_DOCKER_IMAGE",
+                ));
+            }
+            (_, None) if settings.require_emulator => {
+                return Err(Stop::fail(
+                    "no selector chose an emulator; add the stage `amd/most-free` with `emulator = true`",
+                ));
+            }
+            (None, None) => invocation.run_here(&devices, &mut plan)?,
+            (Some(inside), None) => {
                 container::run_in(inside, invocation, &devices, &mut plan)?;
-                case.finding
-                    .note(format!("The replay ran in the container image `{}`.", inside.image));
-                // The container sees only these, in the driver's order, and numbers their nodes anew.
-                case.finding.devices.sort_by_key(|device| device.node);
-                case.finding.devices.iter_mut().for_each(|device| device.node = None);
+                container::disclose(inside, &mut case.finding);
             }
         }
         Ok(plan)

@@ -17,10 +17,10 @@ pub const REPEAT: &str = "{repeat}";
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Settings {
-    /// Seconds that a replay may take. 0 is no bound.
-    pub timeout: u64,
-    /// Seconds that it may go without progress. 0 is no bound.
-    pub stall: u64,
+    /// Seconds that a replay may take. 0 is no bound. By default 1800, or 14400 on an emulator.
+    pub timeout: Option<u64>,
+    /// Seconds that it may go without progress. 0 is no bound. By default 600, or 3600 on an emulator.
+    pub stall: Option<u64>,
     /// Seconds that it may take to show its first progress. By default the same as `stall`.
     pub start_up: Option<u64>,
     /// How many replays to make.
@@ -58,6 +58,20 @@ pub struct Settings {
     pub relaunch: String,
     /// How many fresh processes at most.
     pub relaunches: u32,
+    /// Refuse to replay unless the selector chose an emulator.
+    pub require_emulator: bool,
+}
+
+/// The defaults of `timeout` and `stall`.
+pub struct Bounds {
+    pub timeout: u64,
+    pub stall: u64,
+}
+
+impl Bounds {
+    pub const GPU: Self = Self { timeout: 1800, stall: 600 };
+    /// Playback zeroes each allocation in silence, and an emulator can take 20 minutes for a GiB.
+    pub const EMULATOR: Self = Self { timeout: 14_400, stall: 3600 };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -90,8 +104,8 @@ const ROUTINE: &str = concat!(
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            timeout: 1800,
-            stall: 600,
+            timeout: None,
+            stall: None,
             start_up: None,
             repeat: NonZeroU32::MIN,
             sync: Sync::Launch,
@@ -110,6 +124,7 @@ impl Default for Settings {
             routine: ROUTINE.to_owned(),
             relaunch: RELAUNCH.to_owned(),
             relaunches: 8,
+            require_emulator: false,
         }
     }
 }

@@ -6,13 +6,13 @@
 use hrr_pipe_sdk::{Batch, Finding, Outcome, Owner, Result, text};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::terminal;
+use crate::{terminal, wording};
 
 const SUITE: &str = "hrr-pipe";
 
 pub fn render(finding: &Finding) -> Result<String> {
     let name = finding.sources.first().map_or("finding", String::as_str);
-    document([case(name, status(finding))])
+    document([judged(name, finding)])
 }
 
 pub fn render_batch(batch: &Batch) -> Result<String> {
@@ -22,7 +22,7 @@ pub fn render_batch(batch: &Batch) -> Result<String> {
             status.set_type("not_triaged").set_message(text::escape(error));
             case(&entry.archive, status)
         }
-        None => case(&entry.archive, status(&entry.finding)),
+        None => judged(&entry.archive, &entry.finding),
     }))
 }
 
@@ -37,6 +37,15 @@ fn document(cases: impl IntoIterator<Item = TestCase>) -> Result<String> {
 fn case(name: &str, status: TestCaseStatus) -> TestCase {
     let mut case = TestCase::new(text::escape(name), status);
     case.set_classname(SUITE);
+    case
+}
+
+/// A passing case has no message, so its output says that it was emulated.
+fn judged(name: &str, finding: &Finding) -> TestCase {
+    let mut case = case(name, status(finding));
+    if let Some(emulation) = wording::emulation(finding) {
+        case.set_system_out(text::escape(&format!("The replay was {emulation}.")));
+    }
     case
 }
 

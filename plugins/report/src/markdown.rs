@@ -50,6 +50,7 @@ fn summary(page: &mut Page, f: &Finding) {
         ("Demangled", demangled.map(code)),
         ("Attribution", f.kernel_attribution.map(|how| how.to_string())),
         ("Verdict", f.summary.as_deref().map(prose)),
+        ("GPU", wording::emulation(f).as_deref().map(prose)),
         ("Owner", f.outcome.is_failure().then(|| f.owner.to_string())),
         ("Matches the workload log", f.matches_workload.map(yes_no)),
         ("Signature", f.signature.as_ref().map(code)),

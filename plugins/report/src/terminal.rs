@@ -15,7 +15,7 @@ const LINE_LIMIT: usize = 240;
 pub fn render(f: &Finding, colour: bool) -> String {
     let mut screen = Screen { text: String::new(), colour };
     let tone = match f.outcome {
-        Outcome::Pass if f.matches_workload != Some(false) => AnsiColor::Green,
+        Outcome::Pass if !wording::is_doubtful_pass(f) => AnsiColor::Green,
         Outcome::Pass | Outcome::Unknown => AnsiColor::Yellow,
         _ => AnsiColor::Red,
     };
@@ -110,7 +110,7 @@ fn overview(f: &Finding) -> Vec<(&'static str, String)> {
         ("Event", f.failing_event_seq.map(|seq| seq.to_string())),
         ("Owner", f.outcome.is_failure().then(|| wording::owner(f.owner).to_owned())),
         ("Replay", joined(launched.into_iter().chain(checks).collect())),
-        ("GPU", joined(wording::devices(f))),
+        ("GPU", wording::emulation(f).or_else(|| joined(wording::devices(f)))),
         ("Archive", joined(archive)),
     ];
     let repeats = wording::reproduction(f).into_iter().enumerate();

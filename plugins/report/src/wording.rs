@@ -2,7 +2,7 @@
 //! escaped yet.
 
 use hrr_pipe_sdk::{
-    Action, Address, AddressSource, Argument, Diagnosis, Finding, Hazard, Owner, Pointer,
+    Action, Address, AddressSource, Argument, Diagnosis, Finding, Hazard, Outcome, Owner, Pointer,
     ProcessRow, Step, Suspect, text,
 };
 use serde_json::Value;
@@ -25,6 +25,24 @@ pub fn owner(owner: Owner) -> &'static str {
         Owner::Hardware => "the hardware",
         Owner::Unknown => "unknown",
     }
+}
+
+/// That the replay was emulated, if it was.
+pub fn emulation(finding: &Finding) -> Option<String> {
+    finding.emulated.then(|| emulated_with(finding.emulator_config.as_deref()))
+}
+
+pub fn emulated_with<'a>(configs: impl IntoIterator<Item = &'a str>) -> String {
+    let name = |path: &str| format!("`{}`", path.rsplit('/').next().unwrap_or(path));
+    let names = configs.into_iter().map(name).reduce(|all, one| format!("{all}, {one}"));
+    let config = names.map(|names| format!(" with {names}")).unwrap_or_default();
+    format!("emulated{config}; a pass there proves little")
+}
+
+/// A pass that deserves no green.
+pub fn is_doubtful_pass(finding: &Finding) -> bool {
+    finding.outcome == Outcome::Pass
+        && (finding.emulated || finding.matches_workload == Some(false))
 }
 
 pub fn devices(finding: &Finding) -> Vec<String> {
@@ -61,6 +79,9 @@ pub fn diagnosis_remarks(finding: &Finding, diagnosis: &Diagnosis) -> Vec<String
         Some(fault) if *source == AddressSource::POINTER_LINE => Some(format!(
             "That is the recorded address of the replay's {fault}, by the replay's own pointer lines."
         )),
+        Some(fault) if *source == AddressSource::NULLED_POINTER => {
+            Some(format!("The replay passed null for that pointer, and so faulted at {fault}."))
+        }
         _ if *source == AddressSource::PLACEMENT => {
             Some("The replay put every allocation at its recorded address.".to_owned())
         }

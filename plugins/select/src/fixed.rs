@@ -6,6 +6,7 @@ use hrr_pipe_sdk::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::emulator::Emulation;
 use crate::machine::{self, Machine, Roots};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -20,13 +21,20 @@ struct Fixed {
     sysroot: Option<SettingPath>,
     /// The folder of GPU locks, which all users of the host must share. By default /tmp.
     lock_dir: Option<SettingPath>,
+    /// The ROCm installation, for the emulator. By default /opt/rocm.
+    rocm_path: Option<SettingPath>,
+    /// Replay on AMD's emulator, and on no real GPU.
+    emulator: bool,
+    /// The emulator's config. By default the smallest installed one that suits the capture.
+    emulator_config: Option<SettingPath>,
 }
 
 impl Stage for Fixed {
     const NAME: &str = "amd/fixed";
     const ABOUT: &str = "Takes the GPUs that it is told to, or else the first allowed one";
     const NEEDS: &[&str] = &[Capture::NAME];
-    const ENV: &[(&str, &str)] = &[("GPU", "gpu"), ("HRR_PIPE_SYSROOT", "sysroot")];
+    const ENV: &[(&str, &str)] =
+        &[("GPU", "gpu"), ("HRR_PIPE_SYSROOT", "sysroot"), ("ROCM_PATH", "rocm-path")];
     type Settings = Self;
 
     fn new(settings: Self) -> Result<Self> {
@@ -34,22 +42,36 @@ impl Stage for Fixed {
     }
 
     fn doctor(&mut self) -> Vec<Checkup> {
-        self.machine()
-            .map_or_else(|stop| vec![Checkup::stopped("GPU", &stop)], |machine| machine.checkups())
+        self.emulation().checkups(|| match Machine::read(&self.roots()) {
+            Ok(machine) => machine.checkups(),
+            Err(stop) => vec![Checkup::stopped("GPU", &stop)],
+        })
     }
 }
 
 register!(Fixed as select);
 
-impl Fixed {
-    fn machine(&self) -> Result<Machine> {
-        Machine::read(&Roots { sysroot: &self.sysroot, lock_dir: &self.lock_dir })
+impl Select for Fixed {
+    fn select(&mut self, case: &mut Case) -> Result<Devices> {
+        self.emulation().select(case, |case| self.select_real(case))
     }
 }
 
-impl Select for Fixed {
-    fn select(&mut self, case: &mut Case) -> Result<Devices> {
-        let machine = self.machine()?;
+impl Fixed {
+    fn roots(&self) -> Roots<'_> {
+        Roots { sysroot: &self.sysroot, lock_dir: &self.lock_dir, rocm_path: &self.rocm_path }
+    }
+
+    fn emulation(&self) -> Emulation<'_> {
+        Emulation {
+            wanted: self.emulator,
+            config: self.emulator_config.as_deref(),
+            roots: self.roots(),
+        }
+    }
+
+    fn select_real(&self, case: &mut Case) -> Result<Devices> {
+        let machine = Machine::read(&self.roots())?;
         if let Some(devices) = machine.unexamined(self.gpu, &mut case.finding) {
             return Ok(devices);
         }

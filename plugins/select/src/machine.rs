@@ -14,6 +14,22 @@ const OVERRIDE: &str = "HSA_OVERRIDE_GFX_VERSION";
 pub struct Roots<'a> {
     pub sysroot: &'a Option<SettingPath>,
     pub lock_dir: &'a Option<SettingPath>,
+    pub rocm_path: &'a Option<SettingPath>,
+}
+
+impl Roots<'_> {
+    pub fn root(&self) -> &Path {
+        self.sysroot.as_deref().unwrap_or(Path::new("/"))
+    }
+
+    pub fn rocm(&self) -> &Path {
+        self.rocm_path.as_deref().unwrap_or(Path::new("/opt/rocm"))
+    }
+
+    /// The folder of locks.
+    pub fn locks(&self) -> PathBuf {
+        self.lock_dir.as_deref().map_or_else(|| self.root().join("tmp"), Path::to_owned)
+    }
 }
 
 pub struct Machine {
@@ -27,7 +43,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn read(roots: &Roots) -> Result<Self> {
-        let root = roots.sysroot.as_deref().unwrap_or(Path::new("/"));
+        let root = roots.root();
         let found = topology::read(root)?;
         let opaque = found.is_none() || (!root.join("dev/kfd").exists() && is_wsl_with_rocm(root));
         let mut accessible = found.unwrap_or_default();
@@ -47,8 +63,7 @@ impl Machine {
                  /dev/dri).",
             ));
         }
-        let lock_dir = roots.lock_dir.as_deref().map_or_else(|| root.join("tmp"), Path::to_owned);
-        Ok(Self { accessible, masks: Masks::read(variable), lock_dir, opaque })
+        Ok(Self { accessible, masks: Masks::read(variable), lock_dir: roots.locks(), opaque })
     }
 
     /// With no topology there is nothing to choose by: HIP's own ordinal is used as it is.
@@ -162,10 +177,11 @@ impl Machine {
 /// How many of `available` GPUs to ask for: one for each ordinal up to the capture's highest if
 /// there are that many, and else the fewest that keep its ordinals apart.
 pub fn wanted(capture: &Capture, available: usize) -> usize {
-    match capture.devices_used[..] {
+    let every_ordinal = match capture.devices_used[..] {
         [_, .., last] if (last as usize) < available => last as usize + 1,
-        _ => capture.gpus_needed().min(available),
-    }
+        _ => 0,
+    };
+    capture.gpus_needed().max(every_ordinal).min(available)
 }
 
 fn is_wsl_with_rocm(root: &Path) -> bool {

@@ -1,7 +1,6 @@
 //! The default selector: the allowed GPU of the capture's architecture with the most free memory.
 
 use std::cmp::Reverse;
-use std::path::Path;
 use std::time::Duration;
 
 use hrr_pipe_sdk::{
@@ -11,6 +10,7 @@ use hrr_pipe_sdk::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::emulator::Emulation;
 use crate::machine::{self, Machine, Roots};
 use crate::smi;
 
@@ -25,10 +25,14 @@ struct MostFree {
     sysroot: Option<SettingPath>,
     /// The folder of GPU locks, which all users of the host must share. By default /tmp.
     lock_dir: Option<SettingPath>,
-    /// Where amd-smi and rocm-smi are looked for after PATH. By default /opt/rocm.
+    /// The ROCm installation, for amd-smi, rocm-smi and the emulator. By default /opt/rocm.
     rocm_path: Option<SettingPath>,
-    /// Seconds that one of those tools may take.
+    /// Seconds that amd-smi or rocm-smi may take.
     tool_timeout: u64,
+    /// Replay on AMD's emulator, and on no real GPU.
+    emulator: bool,
+    /// The emulator's config. By default the smallest installed one that suits the capture.
+    emulator_config: Option<SettingPath>,
 }
 
 impl Default for MostFree {
@@ -40,6 +44,8 @@ impl Default for MostFree {
             lock_dir: None,
             rocm_path: None,
             tool_timeout: 10,
+            emulator: false,
+            emulator_config: None,
         }
     }
 }
@@ -62,7 +68,7 @@ impl Stage for MostFree {
     }
 
     fn doctor(&mut self) -> Vec<Checkup> {
-        match self.machine() {
+        self.emulation().checkups(|| match self.machine() {
             Ok((machine, complaints)) => {
                 let tools = complaints
                     .into_iter()
@@ -70,7 +76,7 @@ impl Stage for MostFree {
                 machine.checkups().into_iter().chain(tools).collect()
             }
             Err(stop) => vec![Checkup::stopped("GPU", &stop)],
-        }
+        })
     }
 }
 
@@ -78,6 +84,12 @@ register!(MostFree as select);
 
 impl Select for MostFree {
     fn select(&mut self, case: &mut Case) -> Result<Devices> {
+        self.emulation().select(case, |case| self.select_real(case))
+    }
+}
+
+impl MostFree {
+    fn select_real(&self, case: &mut Case) -> Result<Devices> {
         let capture: Capture = case.slots.need()?;
         let (machine, complaints) = self.machine()?;
         if let Some(devices) = machine.unexamined(self.gpu, &mut case.finding) {
@@ -120,16 +132,24 @@ impl Select for MostFree {
         devices.candidates = ranked;
         Ok(devices)
     }
-}
 
-impl MostFree {
+    fn roots(&self) -> Roots<'_> {
+        Roots { sysroot: &self.sysroot, lock_dir: &self.lock_dir, rocm_path: &self.rocm_path }
+    }
+
+    fn emulation(&self) -> Emulation<'_> {
+        Emulation {
+            wanted: self.emulator,
+            config: self.emulator_config.as_deref(),
+            roots: self.roots(),
+        }
+    }
+
     /// The machine, and what went wrong in asking the tools about it.
     fn machine(&self) -> Result<(Machine, Vec<String>)> {
-        let mut machine =
-            Machine::read(&Roots { sysroot: &self.sysroot, lock_dir: &self.lock_dir })?;
-        let rocm = self.rocm_path.as_deref().unwrap_or(Path::new("/opt/rocm"));
-        let complaints =
-            smi::fill_in(&mut machine.accessible, rocm, Duration::from_secs(self.tool_timeout));
+        let (roots, limit) = (self.roots(), Duration::from_secs(self.tool_timeout));
+        let mut machine = Machine::read(&roots)?;
+        let complaints = smi::fill_in(&mut machine.accessible, roots.rocm(), limit);
         Ok((machine, complaints))
     }
 

@@ -106,7 +106,7 @@ fn describe(root: &Path, folder: &Path, properties: &HashMap<String, u64>) -> Re
     }))
 }
 
-fn architecture(version: u64) -> Option<String> {
+pub fn architecture(version: u64) -> Option<String> {
     (version != 0).then(|| target_name(version / 10_000, version / 100 % 100, version % 100))
 }
 

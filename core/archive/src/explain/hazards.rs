@@ -187,9 +187,8 @@ fn overrun(memory: &MemoryMap, used: &Use, seq: u64) -> Option<Span> {
                 span = next;
             }
             // These are larger than the archive says, or may be.
-            _ if matches!(span.memory, Memory::Pitched | Memory::Imported | Memory::Registered) => {
-                return None;
-            }
+            _ if matches!(span.memory, Memory::Pitched | Memory::Registered) => return None,
+            _ if !span.has_size() => return None,
             _ if span.end() < end => return Some(span),
             _ => break,
         }

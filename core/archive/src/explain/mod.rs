@@ -17,12 +17,13 @@
 
 mod arguments;
 mod hazards;
+mod lineup;
 mod listings;
-mod readings;
+pub(crate) mod readings;
 mod suspects;
 mod timeline;
 mod trace;
-mod words;
+pub(crate) mod words;
 
 use std::ops::ControlFlow::Continue;
 use std::ops::Range;
@@ -75,6 +76,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// Whether its kernel is one of the runtime's own, which carry out copies and fills.
+    pub(crate) fn names_a_transfer(&self) -> bool {
+        self.kernel.as_ref().is_some_and(|kernel| kernel.starts_with("__amd_rocclr_"))
+    }
+
     /// Of an address at the end of the capture. One that starts a page stands for all of it.
     pub fn address(address: u64) -> Self {
         let subject = Subject::Access(page_or_byte(address), AddressSource::QUESTION);
@@ -94,6 +100,9 @@ pub struct Explanation {
     pub diagnosis: Option<Diagnosis>,
     /// Likeliest first.
     pub suspects: Vec<Suspect>,
+    /// How many suspects after the first are as likely as it is. A note says so too.
+    #[serde(skip)]
+    pub tied: usize,
     /// The last calls on each stream, oldest first.
     pub timeline: Vec<Step>,
     /// Whatever weakens the answer.

@@ -14,7 +14,7 @@ pub const REACH: u64 = 2 << 20;
 /// The same with no such pointer, when the address may be another process's.
 const CLOSE_REACH: u64 = 64 << 10;
 /// With a null pointer in flight, an address below this may be null plus an offset.
-const FAR_NULL: u64 = 1 << 32;
+pub const FAR_NULL: u64 = 1 << 32;
 /// Small allocations share a page, and this many of them are weighed.
 const PER_PAGE: usize = 3;
 const NEIGHBOURS: usize = 3;
@@ -83,7 +83,7 @@ pub fn readings(memory: &MemoryMap, bytes: &Range<u64>) -> Vec<Reading> {
         near.push(spans.live_above(bytes.end).next());
         all.push(Reading::Unknown(memory.reservations.last_live_in(bytes)));
     }
-    let sized = near.into_iter().flatten().filter(|span| span.memory != Memory::Imported);
+    let sized = near.into_iter().flatten().filter(Span::has_size);
     let fits = |span: &Span| is_near(span, bytes) || Some(*span) == below;
     all.extend(sized.filter(fits).map(Reading::Outside));
     all
@@ -256,7 +256,7 @@ pub fn doubts(memory: &MemoryMap, bytes: &Range<u64>, reading: &Reading) -> Vec<
     }
     if let Some(span) = memory.allocations.live_below(bytes.end).next()
         && (span.memory == Memory::Imported
-            || (span.memory == Memory::Pitched && is_near(&span, bytes)))
+            || ((span.memory == Memory::Pitched || !span.has_size()) && is_near(&span, bytes)))
     {
         doubts.push(format!(
             "The archive does not hold the true size of {} at {:#x}, so the address may lie inside it.",

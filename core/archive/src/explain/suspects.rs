@@ -1,9 +1,11 @@
 //! The work that speaks for one reading of an address, ranked.
 
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use foldhash::fast::FixedState;
 use hrr_pipe_sdk::{PointerState, Suspect, text};
 
 use super::arguments::{Moment, Reader, declared_count};
@@ -14,12 +16,16 @@ use crate::ledger::{Flight, MemoryMap, NEAR_NULL, Role, Span, Use};
 use crate::{Kernel, Memory, Queue};
 
 pub const MAX_SUSPECTS: usize = 8;
+/// For wrong data, many launches that only read it may come after its last writer.
+const MAX_USERS: usize = 64;
+/// How many arguments are remembered to have been null.
+const MAX_NULLS: usize = 4096;
 /// How many of the last uses of some memory its history shows.
 const USES: usize = 4;
 
 /// How a pointer relates to a reading, most telling first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Tie {
+enum Link {
     /// Into memory that was already freed.
     Stale,
     Direct,
@@ -41,8 +47,28 @@ pub struct Work<'a> {
     pub named: bool,
 }
 
-/// Lower is likelier.
-type Rank = (bool, bool, bool, Tie, u64, u64, u64);
+/// What speaks against a use, weightiest first. The least is the likeliest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    evidence: Evidence,
+    /// Among equals: the first use of freed memory, and otherwise the latest launch and node.
+    order: (u64, u64),
+    /// The same argument was null in an earlier launch too, so it may be an optional one.
+    null_before: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Evidence {
+    /// No log names its kernel.
+    unnamed: bool,
+    waited_for: bool,
+    /// The word only looks like a pointer.
+    guessed: bool,
+    link: Link,
+    /// An earlier launch of its kernel finished with the same argument null.
+    null_survived: bool,
+    distance: u64,
+}
 
 /// The likeliest use by one kernel on one stream, and how many of its launches had its like.
 pub struct Candidate {
@@ -51,10 +77,28 @@ pub struct Candidate {
     offset: u64,
     name: Box<[u8]>,
     used: Use,
-    tie: Tie,
+    link: Link,
     rank: Rank,
     launches: u64,
     last_seq: u64,
+}
+
+impl Candidate {
+    pub fn is_named(&self) -> bool {
+        !self.rank.evidence.unnamed
+    }
+
+    /// Whether only their order sets the two apart. In one stream, the first stale use faults.
+    pub fn ties_with(&self, other: &Self) -> bool {
+        self.rank.evidence == other.rank.evidence
+            && (self.link != Link::Stale || self.mark.queue != other.mark.queue)
+    }
+}
+
+/// The earlier launches in which an argument of a kernel was null.
+struct Null {
+    first_seq: u64,
+    finished: bool,
 }
 
 /// A reading, and all that the second pass finds for it.
@@ -74,6 +118,8 @@ pub struct Lead {
     /// Its last uses, in flight or not, and the first after its free.
     pub uses: VecDeque<Mark>,
     pub first_stale_use: Option<Mark>,
+    /// By a hash of the kernel's name, and the argument.
+    nulls: HashMap<(u64, u16), Null>,
 }
 
 impl Lead {
@@ -97,6 +143,7 @@ impl Lead {
             ahead_of_free: HashMap::default(),
             uses: VecDeque::new(),
             first_stale_use: None,
+            nulls: HashMap::default(),
         }
     }
 
@@ -108,7 +155,7 @@ impl Lead {
     }
 
     /// `memory` is as it stood when the work was sent.
-    fn tie(&self, memory: &MemoryMap, work: &Work<'_>, used: &Use) -> Option<Tie> {
+    fn link(&self, memory: &MemoryMap, work: &Work<'_>, used: &Use) -> Option<Link> {
         // A transfer's reach is recorded, so one that misses the bytes is cleared.
         let reaches = !used.is_transfer() || overlap(&used.range(), &self.bytes);
         if !reaches
@@ -125,52 +172,64 @@ impl Lead {
             };
             return match owner {
                 None if used.address < NEAR_NULL && used.role == Role::Guessed => None,
-                None => Some(Tie::Direct),
-                Some(_) if used.is_transfer() => Some(Tie::Direct),
-                Some(owner) => is_arena(owner).then_some(Tie::Arena),
+                None => Some(Link::Direct),
+                Some(_) if used.is_transfer() => Some(Link::Direct),
+                Some(owner) => is_arena(owner).then_some(Link::Arena),
             };
         };
         let is_block = span.memory == Memory::Block;
         let owner = if is_block { memory.blocks.live_at(used.address) } else { owner };
         match owner {
             _ if work.mark.seq < span.born => None,
-            Some(owner) if owner.is(&span) => Some(Tie::Direct),
-            Some(owner) if owner.memory == Memory::Mapped => Some(Tie::Arena),
+            Some(owner) if owner.is(&span) => Some(Link::Direct),
+            Some(owner) if owner.memory == Memory::Mapped => Some(Link::Arena),
             Some(_) => None,
             None if !span.range().contains(&used.address) => {
-                matches!(self.reading, Reading::Outside(_)).then_some(Tie::Direct)
+                matches!(self.reading, Reading::Outside(_)).then_some(Link::Direct)
             }
             None if is_block && !memory.knows_blocks_at(work.mark.seq) => None,
             None if is_block && span.of_graph && work.mark.deed == Deed::GraphLaunch => None,
-            None => span.is_dead_at(work.mark.seq).then_some(Tie::Stale),
+            None => span.is_dead_at(work.mark.seq).then_some(Link::Stale),
         }
     }
 
     /// Takes in a use, which may have nothing to do with it.
     #[inline(never)]
     pub fn see(&mut self, memory: &MemoryMap, work: &Work<'_>, used: Use) {
-        let Some(tie) = self.tie(memory, work, &used) else { return };
+        let Some(link) = self.link(memory, work, &used) else { return };
         let Work { mark, offset, name, flight, named } = *work;
         if used.role != Role::Guessed && self.uses.back().is_none_or(|last| last.seq != mark.seq) {
             let mut step = mark;
             (step.offset, step.address) = (offset, Some(used.address));
             step.size = Some(used.size).filter(|_| used.is_transfer());
             keep(&mut self.uses, USES, step);
-            self.first_stale_use = self.first_stale_use.or((tie == Tie::Stale).then_some(step));
+            self.first_stale_use = self.first_stale_use.or((link == Link::Stale).then_some(step));
         }
+        let (null_before, null_survived) = self.see_null(work, &used);
         if flight == Flight::Done {
             return;
         }
         // The first use of freed memory is the one that faults. Otherwise the process dies soon
         // after its fault, and data is as its last writer left it.
-        let (order, node_order) =
-            if tie == Tie::Stale { (mark.seq, offset) } else { (!mark.seq, !offset) };
-        let doubts = (!named, flight != Flight::Running, used.role == Role::Guessed);
-        let rank = (doubts.0, doubts.1, doubts.2, tie, self.distance(&used), order, node_order);
-        let is_same =
-            |known: &&mut Candidate| known.mark.queue == mark.queue && *known.name == *name;
+        let order = if link == Link::Stale { (mark.seq, offset) } else { (!mark.seq, !offset) };
+        let evidence = Evidence {
+            unnamed: !named,
+            waited_for: flight != Flight::Running,
+            guessed: used.role == Role::Guessed,
+            link,
+            null_survived,
+            distance: self.distance(&used),
+        };
+        let rank = Rank { evidence, order, null_before };
+        // A kernel may read a buffer through one argument now, having written it through another.
+        let (by_argument, room) =
+            if self.wrong_data { (true, MAX_USERS) } else { (false, MAX_SUSPECTS) };
+        let is_same = |known: &&mut Candidate| {
+            (known.mark.queue, &*known.name) == (mark.queue, name)
+                && (!by_argument || known.used.argument == used.argument)
+        };
         if let Some(known) = self.candidates.iter_mut().find(is_same) {
-            if tie == known.tie {
+            if link == known.link {
                 known.launches += u64::from(known.last_seq != mark.seq);
                 known.last_seq = mark.seq;
             } else if rank < known.rank {
@@ -178,35 +237,51 @@ impl Lead {
             }
             if rank < known.rank {
                 (known.mark, known.flight, known.offset) = (mark, flight, offset);
-                (known.used, known.tie, known.rank) = (used, tie, rank);
+                (known.used, known.link, known.rank) = (used, link, rank);
             }
-        } else if self.candidates.get(MAX_SUSPECTS - 1).is_none_or(|worst| rank < worst.rank) {
+        } else if self.candidates.get(room - 1).is_none_or(|worst| rank < worst.rank) {
             let (name, launches, last_seq) = (name.into(), 1, mark.seq);
-            self.candidates.truncate(MAX_SUSPECTS - 1);
-            let new = Candidate { mark, flight, offset, name, used, tie, rank, launches, last_seq };
+            self.candidates.truncate(room - 1);
+            let new =
+                Candidate { mark, flight, offset, name, used, link, rank, launches, last_seq };
             self.candidates.push(new);
         }
         self.candidates.sort_by_key(|candidate| candidate.rank);
     }
 
+    /// Whether this argument was null in an earlier launch too, and in one that finished.
+    fn see_null(&mut self, work: &Work<'_>, used: &Use) -> (bool, bool) {
+        let key = || (FixedState::default().hash_one(work.name), used.argument);
+        if self.reading != Reading::Null
+            || (self.nulls.len() == MAX_NULLS && !self.nulls.contains_key(&key()))
+        {
+            return (false, false);
+        }
+        let new = Null { first_seq: work.mark.seq, finished: false };
+        let null = self.nulls.entry(key()).or_insert(new);
+        let earlier = (null.first_seq < work.mark.seq, null.finished);
+        null.finished |= work.flight != Flight::Running;
+        earlier
+    }
+
     /// Kernels index upwards, so any pointer below the bytes is nearer than one above them.
     fn distance(&self, used: &Use) -> u64 {
-        let in_block = self.reading.span().is_some_and(|span| span.memory == Memory::Block);
         match self.bytes.start.saturating_sub(used.address) {
-            _ if used.is_transfer() => 0,
-            below if self.wrong_data => u64::from(below > 0 && !in_block),
+            _ if used.is_transfer() || self.wrong_data => 0,
             _ if used.address >= self.bytes.end => (used.address - self.bytes.end) | 1 << 63,
             below => below,
         }
     }
 
-    pub fn support(&self) -> Support {
+    /// Once a log has named the kernel that failed, `only_named` leaves other work out.
+    pub fn support(&self, only_named: bool) -> Support {
         let starts_inside = |candidate: &Candidate| {
             self.reading.span().is_some_and(|span| span.range().contains(&candidate.used.address))
         };
-        let support = |candidate: &Candidate| match candidate.tie {
-            _ if candidate.flight != Flight::Running => Support::None,
-            Tie::Stale if candidate.used.role != Role::Guessed => Support::StalePointer,
+        let support = |candidate: &Candidate| match candidate.link {
+            _ if only_named && !candidate.is_named() => Support::None,
+            _ if candidate.flight != Flight::Running && !candidate.is_named() => Support::None,
+            Link::Stale if candidate.used.role != Role::Guessed => Support::StalePointer,
             _ if matches!(self.reading, Reading::Freed(_)) && self.precedes_free(candidate) => {
                 Support::None
             }
@@ -231,7 +306,9 @@ impl Lead {
     pub fn settle(&mut self) {
         if let Reading::Freed(_) = self.reading {
             let mut candidates = std::mem::take(&mut self.candidates);
-            candidates.sort_by_key(|it| (it.rank.0, it.rank.1, self.precedes_free(it)));
+            candidates.sort_by_key(|it| {
+                (!it.is_named(), it.flight != Flight::Running, self.precedes_free(it))
+            });
             self.candidates = candidates;
         }
     }
@@ -254,9 +331,12 @@ impl Lead {
             let count = kernel.as_ref().map_or(0, declared_count);
             let subject = words::subject(used, signature.type_of(used.argument, count));
             suspect.argument = used.argument();
-            suspect.reason = self.reason(found, &subject) + &twins(&suspect, used);
+            suspect.reason = self.reason(found, &subject) + &self.twins(found, &suspect);
             if found.launches > 1 && !self.wrong_data {
                 suspect.reason += &format!("; {} such calls were in flight", found.launches);
+                if found.link != Link::Stale && !self.is_first_null(found, used.argument) {
+                    suspect.reason += ", a tie of which this is the latest";
+                }
             }
             if let Flight::Implied(seq) = found.flight {
                 suspect.reason += &implied(seq);
@@ -271,7 +351,7 @@ impl Lead {
         let span = match self.reading {
             Reading::Null if address == 0 => return format!("{subject} at null"),
             Reading::Null => return format!("{subject} at {address:#x}, which is near null"),
-            _ if found.tie == Tie::Arena => {
+            _ if found.link == Link::Arena => {
                 return format!("{subject} at {address:#x}, in the same address reservation");
             }
             Reading::Unknown(_) if address >= self.bytes.start => {
@@ -282,7 +362,7 @@ impl Lead {
         };
         let position = format!("{subject} {}", words::position(address, &span));
         match self.reading {
-            _ if found.tie == Tie::Stale => format!("{position}, already {}", words::fate(&span)),
+            _ if found.link == Link::Stale => format!("{position}, already {}", words::fate(&span)),
             _ if self.wrong_data => format!("{position} that was read back"),
             Reading::Freed(_) if self.precedes_free(found) => {
                 format!("{position}, whose stream-ordered free waits for it")
@@ -295,19 +375,29 @@ impl Lead {
             _ => position,
         }
     }
-}
 
-/// The other arguments with the same pointer, between which nothing can choose.
-fn twins(suspect: &Suspect, used: &Use) -> String {
-    let others = suspect.arguments.iter().filter(|other| {
-        Some(other.index) != suspect.argument
-            && other.pointers.iter().any(|pointer| pointer.address.0 == used.address)
-    });
-    let others: Vec<_> = others.map(|other| other.index.to_string()).collect();
-    match others.len() {
-        0 => String::new(),
-        1 => format!("; so does argument {}", others.concat()),
-        _ => format!("; so do arguments {}", others.join(", ")),
+    /// Whether no earlier launch of this kernel had this argument null.
+    fn is_first_null(&self, found: &Candidate, argument: u16) -> bool {
+        let key = (FixedState::default().hash_one(&*found.name), argument);
+        self.nulls.get(&key).is_some_and(|null| null.first_seq == found.mark.seq)
+    }
+
+    /// The other arguments with the same pointer.
+    fn twins(&self, found: &Candidate, suspect: &Suspect) -> String {
+        let others = suspect.arguments.iter().filter(|other| {
+            Some(other.index) != suspect.argument
+                && other.pointers.iter().any(|pointer| pointer.address.0 == found.used.address)
+        });
+        let others: Vec<_> = others.map(|other| other.index as u16).collect();
+        let listed = others.iter().map(u16::to_string).collect::<Vec<_>>().join(", ");
+        let is_new = |&argument: &u16| self.is_first_null(found, argument);
+        let stands_out = is_new(&found.used.argument) && !others.iter().any(is_new);
+        let verdict = if stands_out { "as in an earlier launch" } else { "a tie" };
+        match others.len() {
+            0 => String::new(),
+            1 => format!("; so does argument {listed}, {verdict}"),
+            _ => format!("; so do arguments {listed}, {verdict}"),
+        }
     }
 }
 

@@ -92,6 +92,11 @@ impl Mark {
         Self { address: Some(span.base), size: Some(span.size), device: span.device, ..mark }
     }
 
+    /// The same call, standing for the launch whose record is at `offset`.
+    pub fn of_node(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
     /// Whether it set something running on the GPU.
     pub fn is_work(&self) -> bool {
         matches!(self.deed, Deed::Launch | Deed::GraphLaunch | Deed::Copy | Deed::Memset)

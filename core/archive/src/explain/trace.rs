@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use hrr_pipe_sdk::{Address, AddressSource, Alternative, Diagnosis, Step, Suspect};
+use hrr_pipe_sdk::{Address, AddressSource, Alternative, Diagnosis, Step};
 
 use super::arguments::Reader;
+use super::lineup::Lineup;
 use super::readings::{self, Reading, Support};
-use super::suspects::{self, Lead, MAX_SUSPECTS, Work};
+use super::suspects::{Lead, Work};
 use super::timeline::{Deed, Lanes, Mark, keep};
 use super::{Explanation, Question, Subject, Survey, overlap, words};
-use crate::ledger::{Call, Flight, Ledger, MemoryMap, Span, Waits, uses};
-use crate::{Event, Memory};
+use crate::ledger::{Call, Flight, Ledger, Span, Waits, uses};
+use crate::{Event, Memory, Spelling};
 
 const MAX_LEADS: usize = 16;
 const MAX_ALTERNATIVES: usize = 3;
@@ -19,8 +20,6 @@ const MAX_ALTERNATIVES: usize = 3;
 const CHANGES: usize = 8;
 /// How many of a graph's pointers are weighed on each side of the address.
 const GRAPH_USES: usize = 32;
-/// How many launches are listed only for being in flight, when others have a pointer.
-const BYSTANDERS: usize = 2;
 
 pub struct Trace<'a> {
     question: &'a Question,
@@ -33,6 +32,9 @@ pub struct Trace<'a> {
     /// Launches in flight, and apart from them the transfers, which could crowd them out.
     in_flight: [Lanes; 2],
     running: u64,
+    /// The kernel that a log ties to the failure, and its latest launch that is not known to be done.
+    named: Option<Spelling>,
+    named_launch: Option<Mark>,
 }
 
 impl<'a> Trace<'a> {
@@ -65,6 +67,8 @@ impl<'a> Trace<'a> {
             timeline,
             in_flight,
             running: 0,
+            named: question.kernel.as_deref().map(Spelling::new),
+            named_launch: None,
         }
     }
 
@@ -104,7 +108,7 @@ impl<'a> Trace<'a> {
         if !self.leads.is_empty() {
             self.weigh(now, call, mark, flight);
         }
-        if self.leads.get(known).is_some_and(|new| new.support() < Support::StalePointer) {
+        if self.leads.get(known).is_some_and(|new| new.support(false) < Support::StalePointer) {
             self.leads.pop();
         }
     }
@@ -127,6 +131,17 @@ impl<'a> Trace<'a> {
     }
 
     fn see_in_flight(&mut self, now: &Ledger, call: &Call<'_>, mut mark: Mark) {
+        if let Some(named) = &mut self.named {
+            let offset = match call.event {
+                Event::LaunchGraph { executable, .. } => {
+                    let nodes = now.graphs.executable(executable).map(|graph| &graph.nodes[..]);
+                    let node = nodes.unwrap_or_default().iter().find(|node| named.fits(&node.name));
+                    node.map(|node| node.offset)
+                }
+                _ => named.fits(call.name()).then_some(mark.offset),
+            };
+            self.named_launch = offset.map(|offset| mark.of_node(offset)).or(self.named_launch);
+        }
         let [launches, transfers] = &mut self.in_flight;
         match call.event {
             Event::Transfer(_) => return transfers.add(mark),
@@ -152,8 +167,11 @@ impl<'a> Trace<'a> {
     }
 
     fn weigh(&mut self, now: &Ledger, call: &Call<'_>, mark: Mark, flight: Flight) {
-        let kernel = self.question.kernel.as_deref().map(str::as_bytes);
-        let work = |offset, name| Work { mark, offset, name, flight, named: kernel == Some(name) };
+        let mut spelling = self.named.as_mut().filter(|_| flight != Flight::Done);
+        let mut work = |offset, name| {
+            let named = spelling.as_mut().is_some_and(|spelling| spelling.fits(name));
+            Work { mark, offset, name, flight, named }
+        };
         let Event::LaunchGraph { executable, .. } = call.event else {
             let territories = self.leads.iter().map(|lead| lead.territory.clone());
             let all = territories.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
@@ -179,15 +197,17 @@ impl<'a> Trace<'a> {
     /// `end` is the ledger at the failure.
     pub fn conclude(mut self, end: &Ledger, reader: &mut Reader) -> Explanation {
         let mut answer = Explanation::default();
-        let cost =
-            |lead: &Lead| lead.reading.cost(&self.bytes, lead.support(), self.question.close_fit);
+        let only_named = self.named_launch.is_some();
+        let cost = |lead: &Lead| {
+            lead.reading.cost(&self.bytes, lead.support(only_named), self.question.close_fit)
+        };
         if let Subject::Access(_, source) = &self.question.subject {
             // A remote overrun needs a copy that reaches this far, unless it is only a second to
             // a use after free.
             let is_freed = self.leads.iter().any(|lead| matches!(lead.reading, Reading::Freed(_)));
             self.leads.retain(|lead| match &lead.reading {
                 Reading::Outside(span) if !readings::is_near(span, &self.bytes) => {
-                    is_freed || lead.support() == Support::Reach
+                    is_freed || lead.support(only_named) == Support::Reach
                 }
                 _ => true,
             });
@@ -198,7 +218,20 @@ impl<'a> Trace<'a> {
             self.leads.iter_mut().for_each(Lead::settle);
             answer.diagnosis = self.diagnosis(source, end, reader);
         }
-        answer.suspects = self.suspects(&end.memory, reader, &mut answer.notes);
+        let [launches, transfers] = std::mem::take(&mut self.in_flight).map(Lanes::latest_first);
+        // A transfer's reach is recorded, so one that has to do with an address is listed already.
+        let transfers =
+            transfers.into_iter().filter(|it| self.bytes.is_empty() || it.size.is_none());
+        let with_flight = |mark| (mark, self.flight(&mark));
+        let lineup = Lineup {
+            question: self.question,
+            leads: &self.leads,
+            named_launch: self.named_launch.map(with_flight),
+            in_flight: launches.into_iter().chain(transfers).map(with_flight).collect(),
+            running: self.running,
+            memory: &end.memory,
+        };
+        lineup.present(reader, &mut answer);
         let mut marks = std::mem::take(&mut self.timeline).latest_first();
         marks.sort_by_key(|mark| mark.seq);
         answer.timeline = marks.iter().map(|mark| self.step(mark, reader)).collect();
@@ -263,88 +296,8 @@ impl<'a> Trace<'a> {
              may still have been live.",
             free.seq
         );
-        (lead.support() < Support::StalePointer).then(|| alternative(Reading::Live(span), summary))
-    }
-
-    fn suspects(
-        &mut self,
-        memory: &MemoryMap,
-        reader: &mut Reader,
-        notes: &mut Vec<String>,
-    ) -> Vec<Suspect> {
-        let leads = self.leads.iter();
-        let mut found: Vec<_> =
-            leads.flat_map(|lead| lead.candidates.iter().map(move |it| (lead, it))).collect();
-        if found.iter().any(|(_, candidate)| candidate.flight == Flight::Running) {
-            found.retain(|(_, candidate)| candidate.flight == Flight::Running);
-        }
-        let mut suspects: Vec<Suspect> = Vec::new();
-        for (lead, candidate) in found.into_iter().take(2 * MAX_SUSPECTS) {
-            let Some(mut new) = lead.suspect(candidate, memory, reader) else { continue };
-            if self.leads.first().is_some_and(|first| first.reading != lead.reading) {
-                new.reason = format!("on another reading of the address, {}", new.reason);
-            }
-            if !suspects.iter().any(|it| (it.seq, it.captured_seq) == (new.seq, new.captured_seq)) {
-                suspects.push(new);
-            }
-        }
-        if self.question.subject == Subject::WrongData {
-            suspects.sort_by_key(only_reads);
-            return suspects;
-        }
-        // With no bound on when it failed, all of the archive was in flight.
-        if !self.question.any_time || self.question.finished.is_some() {
-            self.add_bystanders(&mut suspects, memory, reader, notes);
-        }
-        if let Some(name) = &self.question.kernel {
-            let is_named =
-                |it: &Suspect| [&it.kernel, &it.kernel_demangled].contains(&&Some(name.clone()));
-            suspects.sort_by_key(|suspect| !is_named(suspect));
-        }
-        suspects.truncate(MAX_SUSPECTS);
-        suspects
-    }
-
-    fn add_bystanders(
-        &mut self,
-        suspects: &mut Vec<Suspect>,
-        memory: &MemoryMap,
-        reader: &mut Reader,
-        notes: &mut Vec<String>,
-    ) {
-        let [launches, transfers] = std::mem::take(&mut self.in_flight).map(Lanes::latest_first);
-        // A transfer's reach is recorded, so one that has to do with an address is listed already.
-        let transfers =
-            transfers.into_iter().filter(|it| self.bytes.is_empty() || it.size.is_none());
-        let mut marks: Vec<_> = launches.into_iter().chain(transfers).collect();
-        if self.running > 0 || !suspects.is_empty() {
-            marks.retain(|mark| self.flight(mark) == Flight::Running);
-        }
-        let related = !suspects.is_empty();
-        let room = if related { BYSTANDERS } else { MAX_SUSPECTS };
-        let reason = match self.bytes.is_empty() {
-            true => "it can still have been running",
-            false => "it can still have been running, though no argument leads to the address",
-        };
-
-        let describe =
-            |mark| suspects::bystander((mark, self.flight(mark)), reason, memory, reader);
-        let mut bystanders: Vec<_> = marks.iter().filter_map(describe).collect();
-        // A suspect stands for the other launches of its kernel or graph on its stream.
-        let covers = |suspect: &Suspect, other: &Suspect| {
-            let same_graph = suspect.captured_seq.is_some() && other.kernel.is_none();
-            suspect.stream == other.stream && (suspect.kernel == other.kernel || same_graph)
-        };
-        bystanders.retain(|other| !suspects.iter().any(|suspect| covers(suspect, other)));
-        bystanders.sort_by_key(|suspect| suspect.argument.is_none());
-        suspects.extend(bystanders.into_iter().take(room));
-        if !related && !suspects.is_empty() && self.running > room as u64 {
-            notes.push(format!(
-                "Nothing had waited for {} launches and copies. The suspects are the latest of \
-                 each stream, and an earlier one may be the cause.",
-                self.running
-            ));
-        }
+        (lead.support(false) < Support::StalePointer)
+            .then(|| alternative(Reading::Live(span), summary))
     }
 }
 
@@ -353,16 +306,4 @@ fn alternative(reading: Reading, summary: String) -> Alternative {
     (alternative.kind, alternative.summary) = (reading.kind(), summary);
     alternative.allocation = reading.span().map(words::allocation);
     alternative
-}
-
-/// Whether every argument with the pointer concerned is declared, or was compiled, to be only read.
-fn only_reads(suspect: &Suspect) -> bool {
-    let concerned = suspect.arguments.iter().find(|it| Some(it.index) == suspect.argument);
-    concerned.is_some_and(|concerned| {
-        let mut same = suspect.arguments.iter().filter(|it| it.pointers == concerned.pointers);
-        same.all(|argument| {
-            argument.access.as_deref() == Some("read_only")
-                || argument.type_name.as_ref().is_some_and(|name| name.ends_with(" const*"))
-        })
-    })
 }

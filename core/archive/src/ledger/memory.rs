@@ -77,6 +77,13 @@ impl MemoryMap {
                 if let Some(freed) = self.allocations.freed_at(address) {
                     self.allocations.reuse(address..freed.end());
                 }
+                // `hipModuleGetGlobal` may record where it put its result, and not the result.
+                if call.api.name() == "hipGetSymbolAddress"
+                    && address != 0
+                    && self.allocations.live_at(address).is_none()
+                {
+                    self.allocate(new(address, 0, Memory::Global, None), thread);
+                }
             }
             Event::ResetDevice => self.reset(context.device()),
             Event::Alias { device_address, host_address } => {

@@ -35,6 +35,8 @@ pub(crate) struct Ledger {
     pub waits: Waits,
     /// The last event that it has taken in.
     pub last_seq: Option<u64>,
+    /// APIs that change nothing in it, and that a visitor wants to be shown all the same.
+    pub also_shown: Vec<&'static str>,
 }
 
 /// An event that the ledger has just taken in.
@@ -58,7 +60,11 @@ impl Ledger {
         until: Option<u64>,
         mut visit: impl FnMut(&Self, &Call<'_>) -> ControlFlow<()>,
     ) -> Result<(), Error> {
-        let apis: Vec<_> = lookup.numbering.apis().iter().map(|&api| (api.shape, api)).collect();
+        let shape = |api: &Api| {
+            let is_idle = matches!(api.shape, Shape::Other | Shape::NameDevice);
+            (!is_idle || self.also_shown.contains(&api.name())).then_some(api.shape)
+        };
+        let apis: Vec<_> = lookup.numbering.apis().iter().map(|&api| (shape(api), api)).collect();
         let mut regions = sidecars.open(&lookup.process);
         self.memory.blocks_known_until = sidecars.known_until;
         let (until, mut last_seq) = (until.unwrap_or(u64::MAX), None);
@@ -70,8 +76,8 @@ impl Ledger {
             }
             last_seq = Some(record.seq);
             match apis.get(usize::from(record.id)) {
-                None | Some((Shape::Other, _)) => Continue(()),
-                Some((Shape::SetDevice, _)) => {
+                None | Some((None, _)) => Continue(()),
+                Some((Some(Shape::SetDevice), _)) => {
                     if let (Some(0), Some(device)) =
                         (record.bytes.u32_at(32), record.bytes.u32_at(36))
                     {
@@ -114,6 +120,9 @@ impl Ledger {
         };
         let capture = queue.and_then(|queue| self.context.capture_of(queue));
         let call = Call { record, api, event, queue, captured: capture.is_some() };
+        if let (Some(queue), None) = (queue, capture) {
+            self.waits.send(queue, record.seq, &self.context);
+        }
         if let Some(origin) = capture {
             self.graphs.capture(origin, &call, &self.memory);
         } else if !failed && !matches!(call.event, Event::Launch(_)) {

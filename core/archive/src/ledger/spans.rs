@@ -32,6 +32,11 @@ impl Span {
         self.base..self.base.saturating_add(self.size.max(1))
     }
 
+    /// Whether the archive says where it ends. It does not for an import or a looked-up variable.
+    pub fn has_size(&self) -> bool {
+        self.size > 0
+    }
+
     pub fn is_dead_at(&self, seq: u64) -> bool {
         self.died.is_some_and(|died| died <= seq)
     }

@@ -33,12 +33,24 @@ struct Lane {
 
 type Point = (Queue, u64);
 
+impl Lane {
+    fn wait_for(&mut self, point: Point, since: u64) {
+        if self.after.back().is_none_or(|&(_, last)| last != point) {
+            if self.after.len() == DEPENDENCIES {
+                self.after.pop_front();
+            }
+            self.after.push_back((since, point));
+        }
+    }
+}
+
 /// The last event of each kind on a device.
 #[derive(Clone, Copy, Default)]
 struct Device {
     synced: Option<u64>,
     freed: Option<u64>,
     null_stream_done: Option<u64>,
+    null_stream_used: Option<u64>,
 }
 
 #[derive(Default)]
@@ -75,9 +87,10 @@ impl Waits {
                     self.finish((context.queue(stream), seq));
                 }
             }
-            Event::Free { stream: None, .. } => {
+            Event::Free { stream: None, .. } | Event::Unmap { .. } => {
+                // A pool takes its memory back without waiting.
                 let blocks = |span: &&super::Span| {
-                    matches!(span.memory, Memory::Device | Memory::Pitched | Memory::Managed)
+                    !matches!(span.memory, Memory::Pool | Memory::Reserved | Memory::Imported)
                 };
                 if let Some(span) = memory.changes.last().filter(blocks) {
                     self.device(span.device).freed = Some(seq);
@@ -93,11 +106,7 @@ impl Waits {
             Event::WaitEvent { stream, event } => {
                 let queue = context.queue(stream);
                 if let (Some(&point), None) = (self.events.get(&event), context.capture_of(queue)) {
-                    let after = &mut self.lanes.entry(queue).or_default().after;
-                    if after.len() == DEPENDENCIES {
-                        after.pop_front();
-                    }
-                    after.push_back((seq, point));
+                    self.lanes.entry(queue).or_default().wait_for(point, seq);
                 }
             }
             Event::SyncEvent { event } | Event::QueryEvent { event } => {
@@ -111,6 +120,22 @@ impl Waits {
             }
             Event::DestroyStream { stream } => drop(self.non_blocking.remove(&stream)),
             _ => {}
+        }
+    }
+
+    /// Work was sent to a stream. On a blocking one it waits for the null stream's earlier work.
+    #[inline]
+    pub(super) fn send(&mut self, queue: Queue, seq: u64, context: &Context) {
+        let device = self.devices.entry(queue.device).or_default();
+        if queue.stream == NULL_STREAM {
+            device.null_stream_used = Some(seq);
+        } else if let Some(used) = device.null_stream_used
+            && Some(used) > device.synced.max(device.null_stream_done)
+            && context.saw_creation_of(queue.stream)
+            && !self.non_blocking.contains(&queue.stream)
+        {
+            let point = (Queue { stream: NULL_STREAM, ..queue }, used);
+            self.lanes.entry(queue).or_default().wait_for(point, seq);
         }
     }
 

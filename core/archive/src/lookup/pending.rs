@@ -54,8 +54,9 @@ impl Unwaited {
                 self.start(stream, Pending { seq, api, graph: true })
             }
             Event::SyncDevice => self.sync_device(),
-            // Only a copy to or from the host makes the host wait.
+            // Playback repeats a query until it succeeds. Of copies, only the host's make it wait.
             Event::SyncStream { stream }
+            | Event::QueryStream { stream }
             | Event::Transfer(Transfer {
                 stream: Some(stream),
                 direction: Some(Direction::HostToDevice | Direction::DeviceToHost),
@@ -68,7 +69,7 @@ impl Unwaited {
                     Some(_) => self.events.remove(&event),
                 };
             }
-            Event::SyncEvent { event } => {
+            Event::SyncEvent { event } | Event::QueryEvent { event } => {
                 if let Some(&(queue, recorded)) = self.events.get(&event) {
                     self.finish(queue, recorded);
                 }

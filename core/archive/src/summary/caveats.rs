@@ -1,6 +1,7 @@
 //! What is amiss with a capture, in plain words.
 
-use crate::{Basis, Ending, Gap, Manifest, NEWEST_FORMAT, Summary};
+use crate::playback::{Handling, Playback};
+use crate::{Arguments, Basis, Ending, Gap, Manifest, NEWEST_FORMAT, Summary};
 
 /// How many items of a list are spelled out.
 const LISTED: usize = 8;
@@ -37,6 +38,40 @@ impl Summary {
                 format!("Launches recorded with no kernel name: {}.", self.unnamed_launches)
             }),
             manifest.and_then(|manifest| self.count_caveat(manifest)),
+            (self.arguments != Arguments::Recorded).then(|| {
+                "The capture holds no bytes of its kernels' arguments, as when it is metadata-only. \
+                 No argument can be traced, and a replay cannot repeat its launches."
+                    .to_owned()
+            }),
+        ];
+        caveats.into_iter().flatten().chain(self.replay_caveats(manifest)).collect()
+    }
+
+    /// Those of the [caveats](Self::caveats) that say what a replay cannot repeat.
+    pub fn replay_caveats(&self, manifest: Option<&Manifest>) -> Vec<String> {
+        let playback = Playback::of(self.version.map(u32::from));
+        let calls = |wanted: fn(Handling) -> bool| {
+            let apis = self.apis.iter().filter(|(api, _)| wanted(playback.handling(api)));
+            let apis: Vec<_> = apis.map(|(api, _)| format!("`{api}`")).collect();
+            (!apis.is_empty()).then(|| listed(apis.into_iter()))
+        };
+        let caveats = [
+            calls(|it| matches!(it, Handling::Skipped(_))).map(|apis| {
+                format!(
+                    "Playback skips {apis}, which the program called. A replay runs without their \
+                     pointers and data, so it can fail or pass where the program did not."
+                )
+            }),
+            calls(|it| it == Handling::Refused).map(|apis| {
+                format!("Playback can fail in {apis}, which the program called, and stop there.")
+            }),
+            (self.default_copies > 0).then(|| {
+                format!(
+                    "Copies with `hipMemcpyDefault`, which store no data and which playback skips \
+                     in silence: {}.",
+                    self.default_copies
+                )
+            }),
             manifest.and_then(unreplayable_caveat),
         ];
         caveats.into_iter().flatten().collect()

@@ -8,16 +8,21 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::sequence::Gap;
 pub(crate) use self::sequence::REORDER_WINDOW;
 use self::sequence::Sequence;
-use self::work::Work;
+use self::work::{Kernels, Work};
 use crate::api::Shape;
-use crate::{Basis, Ending, Error, EventFile, Manifest, Numbering};
+use crate::code::parameter_types;
+use crate::{Basis, Ending, Error, EventFile, Hash, Manifest, Numbering};
 
 /// The index has at most about this many entries, however long the file is.
 const INDEX_ENTRIES: u64 = 512;
 const MIN_INDEX_STRIDE: u64 = 256 << 10;
+/// How many kernels' names are asked whether they take arguments.
+const SIGNATURES: usize = 8;
 
 /// The totals of one process. With no numbering, only its events and threads are counted.
 #[derive(Clone, Debug)]
@@ -51,6 +56,14 @@ pub struct Summary {
     /// Each ordinal on which it allocated, copied or launched, and the most device memory that it
     /// held there at once, in bytes.
     pub devices: BTreeMap<u32, u64>,
+    /// The highest device that a call names, other than `hipSetDevice`.
+    pub highest_ordinal: Option<u32>,
+    /// Copies with `hipMemcpyDefault`.
+    pub default_copies: u64,
+    /// The code of its first kernels, or else its first fat binary.
+    pub code: Vec<Hash>,
+    /// Whether its launches hold their arguments.
+    pub arguments: Arguments,
     /// Memory handles that it imported from other processes.
     pub ipc_imports: u64,
     /// The time of its last event.
@@ -59,6 +72,19 @@ pub struct Summary {
     pub gap: Option<Gap>,
     /// `(sequence id, byte offset)` of some records, ascending, for a [`Lookup`](crate::Lookup).
     pub index: Vec<(u64, u64)>,
+}
+
+/// Whether a capture's launches hold their arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arguments {
+    /// They do, or no kernel is known to take any.
+    #[default]
+    Recorded,
+    /// None does, although a kernel's signature has parameters.
+    Unlisted,
+    /// They are listed, and have no bytes: the capture is metadata-only.
+    Empty,
 }
 
 impl Summary {
@@ -106,6 +132,17 @@ impl Summary {
         let mut apis: Vec<_> = called.map(|(_, count, api)| (api.name(), count)).collect();
         apis.sort_by_key(|&(name, count)| (std::cmp::Reverse(count), name));
         let events = apis.iter().map(|(_, count)| count).chain(unknown_ids.values()).sum();
+        let mut code = std::mem::take(&mut work.kernels.code_objects);
+        code.extend(work.fat_binary.filter(|_| code.is_empty()));
+        let Kernels { unlisted, has_arguments, has_empty_arguments, .. } = work.kernels;
+        let kernels = work.kernels.into_list();
+        let takes_any =
+            |(name, _): &(String, _)| parameter_types(name).is_some_and(|it| !it.is_empty());
+        let arguments = match (has_arguments, has_empty_arguments) {
+            (false, true) => Arguments::Empty,
+            (false, false) if kernels.iter().take(SIGNATURES).any(takes_any) => Arguments::Unlisted,
+            _ => Arguments::Recorded,
+        };
         Ok(Self {
             version: file.version(),
             numbering,
@@ -113,14 +150,18 @@ impl Summary {
             events,
             launches: work.launches,
             unnamed_launches: work.unnamed_launches,
-            unlisted_launches: work.kernels.unlisted,
+            unlisted_launches: unlisted,
             graph_launches: work.graph_launches,
-            kernels: work.kernels.into_list(),
+            kernels,
             apis,
             unknown_ids,
             malformed: work.malformed,
             threads: work.context.threads() as u64,
             devices: work.memory.peaks(),
+            highest_ordinal: work.highest_ordinal,
+            default_copies: work.default_copies,
+            code,
+            arguments,
             ipc_imports: work.ipc_imports,
             last_ns: (events > 0).then_some(last_ns),
             gap: sequence.gap(),
@@ -149,6 +190,16 @@ impl Summary {
             Ending::Damaged { .. } => said == Some(true),
             Ending::Bare | Ending::Torn { .. } => self.is_complete(manifest),
         }
+    }
+
+    /// Whether the process was stopped with no chance to write out its last events.
+    pub fn lost_its_tail(&self, manifest: Option<&Manifest>) -> bool {
+        manifest.is_none() && matches!(self.ending, Ending::Bare | Ending::Torn { .. })
+    }
+
+    /// How often it called the APIs whose names start so.
+    pub fn calls_of(&self, prefix: &str) -> u64 {
+        self.apis.iter().filter(|(api, _)| api.starts_with(prefix)).map(|(_, calls)| calls).sum()
     }
 
     /// Whether the records could be told apart, so that more is known than their number.

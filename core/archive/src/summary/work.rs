@@ -8,11 +8,13 @@ use indexmap::IndexMap;
 use crate::api::Shape;
 use crate::fields::Fields;
 use crate::ledger::ByAddress;
-use crate::{Api, Context, Event, Launch, Memory};
+use crate::{Api, ArgumentKind, Context, Event, Hash, Kernel, Launch, Memory};
 
 /// The most that the list of kernels may take, with what each entry costs besides its name.
 const MAX_KERNEL_BYTES: usize = 24 << 20;
 const ENTRY_BYTES: usize = 64;
+/// How many code objects are noted, which is enough to tell what they were built for.
+const CODE_OBJECTS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Work {
@@ -24,6 +26,10 @@ pub(super) struct Work {
     pub graph_launches: u64,
     pub ipc_imports: u64,
     pub malformed: u64,
+    pub default_copies: u64,
+    pub highest_ordinal: Option<u32>,
+    /// The first one.
+    pub fat_binary: Option<Hash>,
 }
 
 impl Work {
@@ -41,13 +47,14 @@ impl Work {
 
     #[inline(never)]
     fn decode(&mut self, api: &Api, record: &[u8]) {
+        self.highest_ordinal = self.highest_ordinal.max(api.highest_ordinal(record));
         match api.decode(record) {
             Event::Launch(Launch { kernel, stream }) => {
                 self.launches += 1;
                 self.touch(stream);
-                match kernel.map(|kernel| kernel.symbol()) {
-                    None | Some([]) => self.unnamed_launches += 1,
-                    Some(symbol) => self.kernels.count(symbol),
+                match kernel.filter(|kernel| !kernel.symbol().is_empty()) {
+                    None => self.unnamed_launches += 1,
+                    Some(kernel) => self.kernels.count(&kernel),
                 }
                 self.malformed += u64::from(kernel.is_none() && api.shape == Shape::Launch);
             }
@@ -55,7 +62,14 @@ impl Work {
                 self.graph_launches += 1;
                 self.touch(Some(stream));
             }
-            Event::Transfer(transfer) => self.touch(transfer.stream),
+            Event::Transfer(transfer) => {
+                self.default_copies += u64::from(transfer.is_default_copy());
+                self.touch(transfer.stream);
+            }
+            Event::ResetDevice => self.memory.reset(self.context.device()),
+            Event::RegisterFatBinary { blob: Some(blob), .. } => {
+                self.fat_binary.get_or_insert(blob);
+            }
             Event::Allocate { address, size, memory, stream } => match memory {
                 Memory::Device | Memory::Pitched | Memory::Pool => {
                     self.memory.hold(address, size, self.context.device_of(stream));
@@ -86,18 +100,38 @@ pub(super) struct Kernels {
     launches: IndexMap<Box<[u8]>, u64, RandomState>,
     bytes: usize,
     pub unlisted: u64,
+    /// Those of the first kernels.
+    pub code_objects: Vec<Hash>,
+    /// Whether some kernel's first launch holds the bytes of an argument.
+    pub has_arguments: bool,
+    /// Whether one lists an argument and leaves its bytes out.
+    pub has_empty_arguments: bool,
 }
 
 impl Kernels {
     #[inline]
-    fn count(&mut self, symbol: &[u8]) {
+    fn count(&mut self, kernel: &Kernel<'_>) {
+        let symbol = kernel.symbol();
         if let Some(launches) = self.launches.get_mut(symbol) {
             *launches += 1;
         } else if self.bytes < MAX_KERNEL_BYTES {
             self.bytes += symbol.len() + ENTRY_BYTES;
             self.launches.insert(symbol.into(), 1);
+            self.see_first_launch(kernel);
         } else {
             self.unlisted += 1;
+        }
+    }
+
+    #[cold]
+    fn see_first_launch(&mut self, kernel: &Kernel<'_>) {
+        let is_new = |hash: &Hash| !self.code_objects.contains(hash);
+        if self.code_objects.len() < CODE_OBJECTS {
+            self.code_objects.extend(kernel.code_object().filter(is_new));
+        }
+        for argument in kernel.arguments().filter(|it| it.kind != ArgumentKind::Hidden) {
+            self.has_arguments |= !argument.bytes.is_empty();
+            self.has_empty_arguments |= argument.bytes.is_empty();
         }
     }
 
@@ -151,6 +185,13 @@ impl DeviceMemory {
         while let Some((address, _)) = first(&self.live)
             && address < start.saturating_add(size)
         {
+            self.release(address);
+        }
+    }
+
+    fn reset(&mut self, device: u32) {
+        let held = self.live.from(0).filter(|&(_, (_, on))| on == device);
+        for address in held.map(|(address, _)| address).collect::<Vec<_>>() {
             self.release(address);
         }
     }

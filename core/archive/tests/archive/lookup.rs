@@ -52,7 +52,7 @@ fn a_wait_that_covers_the_graph_clears_it() {
 fn a_wait_for_something_else_does_not() {
     assert!(graph_outlasts(|p, _| p.sync_stream(0x999)));
     assert!(graph_outlasts(|p, _| (p.set_device(1), p.sync_device(), p.launch("elsewhere"))));
-    assert!(graph_outlasts(|p, stream| p.call("hipStreamQuery", &stream.to_le_bytes())));
+    assert!(graph_outlasts(|p, _| p.call("hipStreamQuery", &0x999u64.to_le_bytes())));
     assert!(graph_outlasts(|p, stream| p.download(8, b"x", Some(stream))));
     assert!(graph_outlasts(|p, stream| p.graph(stream, |p| p.launch(Kernel::new("k").on(stream)))));
     let after_the_event = pending(|p, stream| {

@@ -69,3 +69,32 @@ fn the_peak_is_what_was_held_at_once() {
     });
     assert_eq!(used, [(0, 115)]);
 }
+
+#[test]
+fn a_reset_frees_the_memory_of_its_own_device_alone() {
+    let used = devices(|p| {
+        (p.malloc(100), p.set_device(1), p.malloc(7), p.set_device(0));
+        p.call("hipDeviceReset", &[]);
+        (p.malloc(60), p.set_device(1), p.malloc(7))
+    });
+    assert_eq!(used, [(0, 100), (1, 14)]);
+}
+
+#[test]
+fn a_context_chooses_the_device_that_it_was_seen_on() {
+    let used = devices(|p| {
+        p.set_device(2);
+        p.call("hipCtxGetCurrent", &bytes![0x77u64]);
+        p.set_device(0);
+        p.call("hipCtxSetCurrent", &bytes![0x77u64]);
+        p.malloc(8)
+    });
+    assert_eq!(used, [(2, 8)]);
+}
+
+#[test]
+fn the_highest_ordinal_leaves_out_set_device_and_the_cpu() {
+    let written =
+        Written::clean(|p| (p.set_device(7), p.describe_device(3), p.describe_device(u32::MAX)));
+    assert_eq!(written.summary().highest_ordinal, Some(3));
+}

@@ -19,12 +19,16 @@ pub struct Capture {
     pub launches: u64,
     /// Graph launches.
     pub graph_launches: u64,
+    /// Stream captures that it began. A sync after every event would break them.
+    pub stream_captures: u64,
     /// The device ordinals on which it allocated, copied or launched, ascending.
     pub devices_used: Vec<u32>,
+    /// The highest device that a call names, other than `hipSetDevice`.
+    pub highest_ordinal: Option<u32>,
     /// The most device memory that it held at once on any one device, in bytes.
     pub peak_bytes: Option<u64>,
-    /// The architecture of the GPU that it worked on, with features. Like the versions, it comes
-    /// from a sibling's manifest where the process left none.
+    /// The architecture of the GPU that it worked on, with features. Where the process left no
+    /// manifest, it comes from a sibling's, as the versions do, or else from its code.
     pub architecture: Option<String>,
     /// The HIP version at capture.
     pub hip_version: Option<String>,
@@ -35,6 +39,12 @@ pub struct Capture {
     /// Whether the process is known to have exited normally. A damaged file makes a capture
     /// incomplete without making this false.
     pub exited_cleanly: bool,
+    /// Whether it was killed with no chance to write out its last events.
+    pub tail_lost: bool,
+    /// Whether its launches list their arguments with no bytes, so that none can be replayed.
+    pub metadata_only: bool,
+    /// What a replay cannot repeat, a sentence each.
+    pub replay_caveats: Vec<String>,
     /// The byte offset at which the event file is damaged. The totals stop there.
     pub damaged_at: Option<u64>,
     /// Memory handles that it imported from other processes.
@@ -46,14 +56,16 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// The fewest GPUs that keep its ordinals apart. Playback silently maps an ordinal that it
-    /// lacks to 0, which is harmless for one ordinal at most, and only if 0 is not in use.
+    /// The fewest GPUs that it can be replayed on. In `hipSetDevice`, playback maps an ordinal that
+    /// it lacks to 0, which is harmless for one ordinal at most, and only if 0 is not in use. In any
+    /// other call, such an ordinal is fatal.
     pub fn gpus_needed(&self) -> usize {
-        match self.devices_used[..] {
+        let to_keep_apart = match self.devices_used[..] {
             [] | [_] => 1,
             [0, .., last] => last as usize + 1,
             [.., second_last, _] => second_last as usize + 1,
-        }
+        };
+        to_keep_apart.max(self.highest_ordinal.map_or(0, |ordinal| ordinal as usize + 1))
     }
 
     /// The architecture without its features, such as `gfx942`.

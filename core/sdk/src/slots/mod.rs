@@ -2,6 +2,7 @@
 
 mod capture;
 mod devices;
+mod emulator;
 mod plan;
 mod playback;
 
@@ -13,8 +14,9 @@ use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::capture::Capture;
 pub use self::devices::{Device, Devices};
+pub use self::emulator::{Emulator, EmulatorInterface};
 pub use self::plan::{CommandLine, Plan};
-pub use self::playback::{Container, Mount, Playback};
+pub use self::playback::{Container, DeviceGroups, Mount, Playback};
 use crate::{Result, Stop};
 
 /// A type that lives in a slot. Implement it to pass your own data between your stages.

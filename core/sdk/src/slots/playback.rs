@@ -57,6 +57,22 @@ pub struct Container {
     pub image: String,
     /// What it sees of the host besides the archive.
     pub mounts: Vec<Mount>,
+    /// How it joins the groups that own the GPUs. None leaves that to `podman`.
+    pub groups: Option<DeviceGroups>,
+    /// The engine has no init program to run as process 1.
+    pub lacks_init: bool,
+}
+
+/// How a container joins the groups that own the GPUs' device files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceGroups {
+    /// By their ids, under an engine that runs as root.
+    ById,
+    /// By keeping the user's own, under rootless Podman, which maps ids.
+    Keep,
+    /// It cannot: to keep groups, rootless Podman needs crun and a local client.
+    Unavailable,
 }
 
 impl Container {
@@ -78,7 +94,12 @@ impl Container {
                 "--pull=never",
                 "--network=none",
                 "--entrypoint=",
+                // SELinux denies the mounts and the devices. The other cure, `:z`, would relabel
+                // the user's files for good.
+                "--security-opt=label=disable",
             ]),
+            // Process 1 ignores signals that it has no handler for, and must reap orphans.
+            words(if self.lacks_init { &[] } else { &["--init"] }),
             self.mounts.iter().flat_map(Mount::option).collect(),
             options.to_vec(),
             words(&[&self.image]),

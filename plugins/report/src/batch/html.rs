@@ -12,16 +12,18 @@ const NOT_IN_A_LINK: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 pub fn render(batch: &Batch) -> String {
-    let Overview { headline, comparison, tables, errors, undecided, passed } = Overview::new(batch);
+    let Overview { headline, comparison, emulation, tables, errors, undecided, passed } =
+        Overview::new(batch);
     let tone = match () {
         () if batch.groups.iter().any(|group| group.count > 0) => "bad",
-        () if passed.len() < batch.findings.len() => "unsure",
+        () if passed.len() < batch.findings.len() || emulation.is_some() => "unsure",
         () => "good",
     };
     let body = html! {
         header class=(tone) {
             h1 { (headline) }
             @if let Some(comparison) = comparison { p.lead { (comparison) } }
+            @if let Some(emulation) = emulation { p.lead { (parts::prose(&emulation)) } }
         }
         @for table in &tables { (section(table)) }
         @if !errors.is_empty() {

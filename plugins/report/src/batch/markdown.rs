@@ -14,6 +14,7 @@ pub fn render(batch: &Batch) -> String {
     let overview = Overview::new(batch);
     let mut page = Page(format!("# HRR batch\n\n{}.\n", overview.headline));
     page.0.extend(overview.comparison.map(|line| format!("{line}\n")));
+    page.0.extend(overview.emulation.map(|line| prose(&line) + "\n"));
     page.0.extend(overview.tables.iter().map(table));
 
     let errors = overview.errors.iter();

@@ -1,16 +1,20 @@
 //! A batch, sorted into what a person wants to know. Nothing here is escaped yet.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use hrr_pipe_sdk::{Batch, BatchEntry, Group, GroupStatus, Outcome, text};
 use indexmap::IndexMap;
+
+use crate::wording;
 
 pub struct Overview<'a> {
     /// `15 archives: 10 failed, 4 passed, 1 could not be triaged`.
     pub headline: String,
     /// How the bugs compare with the baseline, if there is one.
     pub comparison: Option<String>,
+    /// How many replays were emulated, if any was.
+    pub emulation: Option<String>,
     /// Those that have rows.
     pub tables: Vec<Table<'a>>,
     /// Each archive that could not be triaged, with the reason.
@@ -64,7 +68,15 @@ impl<'a> Overview<'a> {
         let headline = format!("{}: {tally}", archives(batch.findings.len() as u64));
         let tables = tables(batch);
         let comparison = batch.baseline_archives.map(|count| compare(count, &tables));
-        Self { headline, comparison, tables, errors, undecided, passed }
+        Self {
+            headline,
+            comparison,
+            emulation: emulation(batch),
+            tables,
+            errors,
+            undecided,
+            passed,
+        }
     }
 }
 
@@ -76,6 +88,14 @@ pub const UNDECIDED: &str = "No verdict";
 fn without_path<'a>(error: &'a str, entry: &BatchEntry) -> &'a str {
     let rest = error.strip_prefix(&entry.archive);
     rest.and_then(|rest| rest.strip_prefix('/').or(rest.strip_prefix(": "))).unwrap_or(error)
+}
+
+fn emulation(batch: &Batch) -> Option<String> {
+    let emulated = || batch.findings.iter().map(|entry| &entry.finding).filter(|it| it.emulated);
+    let count = Some(emulated().count() as u64).filter(|&count| count > 0)?;
+    let configs: BTreeSet<_> = emulated().filter_map(|it| it.emulator_config.as_deref()).collect();
+    let archives = text::counted(count, "archive was", "archives were");
+    Some(format!("{archives} {}.", wording::emulated_with(configs)))
 }
 
 fn tables(batch: &Batch) -> Vec<Table<'_>> {

@@ -21,6 +21,7 @@ pub fn render(batch: &Batch, colour: bool) -> String {
     let mut screen = Screen { text: String::new(), colour };
     screen.text += &format!("{}\n", screen.paint(BOLD, &overview.headline));
     screen.text.extend(overview.comparison.map(|line| line + "\n"));
+    screen.text.extend(overview.emulation.map(|line| text::escape(&line) + "\n"));
     let folder = common_folder(batch).filter(|_| !overview.tables.is_empty());
     if let Some(folder) = folder {
         screen.text += &format!("{}\n", screen.paint(DIM, &format!("In {}", folder.display())));

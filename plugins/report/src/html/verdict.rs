@@ -1,13 +1,13 @@
 //! The top of the page: what went wrong, and no more than the evidence supports.
 
-use hrr_pipe_sdk::{Attribution, FaultClass, Finding, Outcome, text};
+use hrr_pipe_sdk::{Attribution, FaultClass, Finding, text};
 use maud::{Markup, html};
 
 use super::parts::{facts, prose, quoted, tone};
 use crate::wording;
 
 pub fn render(f: &Finding) -> Markup {
-    let doubtful = f.outcome == Outcome::Pass && f.matches_workload == Some(false);
+    let doubtful = wording::is_doubtful_pass(f);
     let notes = wording::notes(f).len() as u64;
     let class =
         if f.fault_class == FaultClass::UNKNOWN { "no verdict" } else { f.fault_class.as_str() };
@@ -56,6 +56,7 @@ fn overview(f: &Finding) -> Option<Markup> {
         ("Address", joined([quoted(&f.fault_address), reason])),
         ("Event", joined([event, quoted(&f.failing_api)])),
         ("Owner", f.outcome.is_failure().then(|| wording::owner(f.owner).to_owned())),
+        ("GPU", wording::emulation(f)),
         ("Hazards", (!f.hazards.is_empty()).then_some(hazards + " in the archive")),
         ("Checks", wording::checks(f).filter(|_| !f.is_gpu_fault())),
         ("Workload log", matches),

@@ -256,7 +256,7 @@ proptest! {
             let mut model = Model::new(&before, p);
             let planted = plant(p, (fault, passed, pages, argument));
             // A wait for the whole device would have failed, and so not have been recorded.
-            let possible = after.iter().filter(|op| !matches!(op, Op::Sync { stream: None }));
+            let possible = after.iter().filter(|op| !matches!(op, Op::Sync { stream: None } | Op::Free { stream: None, .. }));
             possible.for_each(|&op| model.apply(op, p));
             planted
         });

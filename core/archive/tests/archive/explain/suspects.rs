@@ -121,7 +121,7 @@ fn null_arguments_are_all_named_since_nothing_tells_them_apart() {
         0x1000
     });
     assert_eq!(found.diagnosis.unwrap().kind.as_str(), "null_pointer");
-    assert_eq!(found.suspects[0].reason, "argument 1 points at null; so does argument 3");
+    assert_eq!(found.suspects[0].reason, "argument 1 points at null; so does argument 3, a tie");
     assert_eq!(found.suspects[1].argument, None);
 }
 
@@ -204,4 +204,93 @@ fn an_unflagged_pointer_is_found_in_a_packed_struct() {
         gone
     });
     assert!(found.suspects[0].reason.starts_with("the word at +4 of argument 0"));
+}
+
+#[test]
+fn work_that_a_host_free_or_an_unmap_waited_for_does_not_lead() {
+    let ends: [fn(&mut Process) -> (u64, &'static str, Vec<u8>); 3] = [
+        |p| (p.host_malloc(MIB), "hipHostFree", vec![]),
+        |p| {
+            p.call("hipHostRegister", &bytes![1u64 << 40, MIB, 0u32, 0u128]);
+            (1 << 40, "hipHostUnregister", vec![])
+        },
+        |p| (p.map(MIB, 1, MIB), "hipMemUnmap", bytes![MIB]),
+    ];
+    for make in ends {
+        let answer = fault(|p| {
+            let (memory, api, rest) = make(p);
+            p.launch(kernel("finished", &[memory]));
+            p.call(api, &[bytes![memory], rest].concat());
+            p.launch("through_a_table");
+            memory
+        });
+        assert_eq!(names(&answer)[0], "through_a_table");
+    }
+}
+
+#[test]
+fn a_blocking_streams_sync_covers_earlier_work_on_the_null_stream() {
+    let left = |flags: u32| {
+        in_flight(|p| {
+            p.call("hipStreamCreateWithFlags", &bytes![0x900u64, flags]);
+            (p.launch("on_null"), p.launch(Kernel::new("k").on(0x900)), p.sync_stream(0x900))
+        })
+    };
+    assert_eq!(left(0), [""; 0]);
+    assert_eq!(left(1), ["on_null"]);
+}
+
+#[test]
+fn a_sync_ends_a_stream_capture_whose_failed_end_was_not_recorded() {
+    let running = in_flight(|p| {
+        let stream = p.stream();
+        p.call("hipStreamBeginCapture", &bytes![stream, 0u32]);
+        p.launch(Kernel::new("captured").on(stream));
+        (p.sync_stream(stream), p.launch(Kernel::new("eager").on(stream)))
+    });
+    assert_eq!(running, ["eager"]);
+}
+
+#[test]
+fn the_kernel_that_a_log_names_leads_even_if_the_capture_lacks_it() {
+    let (written, buffer) = crashed(|p| {
+        let buffer = p.malloc(MIB);
+        (p.launch(kernel("named", &[])), p.launch(kernel("linked", &[buffer])));
+        buffer
+    });
+    let ask = |kernel: &str| {
+        written.ask(&Question { kernel: Some(kernel.into()), ..Question::address(buffer + MIB) })
+    };
+    assert_eq!(names(&ask("named")), ["named", "linked"]);
+    let lost = ask("lost");
+    assert_eq!((names(&lost)[0], lost.suspects[0].seq), ("lost", None));
+}
+
+#[test]
+fn launches_that_nothing_sets_apart_are_a_tie() {
+    let with_offset = |offset| {
+        fault(|p| {
+            let buffer = p.malloc(MIB);
+            (p.launch(kernel("a", &[buffer + offset])), p.launch(kernel("b", &[buffer])));
+            buffer + MIB
+        })
+    };
+    let tie = with_offset(0);
+    assert_eq!(tie.tied, 1);
+    assert!(tie.notes.iter().any(|note| note.contains("a tie")), "{:?}", tie.notes);
+    assert_eq!(with_offset(MIB / 2).tied, 0);
+}
+
+#[test]
+fn a_pitched_row_and_a_looked_up_variable_are_neither_out_of_bounds_nor_unknown() {
+    let padding = diagnosis(|p| {
+        p.call("hipMallocPitch", &bytes![1u64 << 40, 0u64, 100u64, 64u64]);
+        (1 << 40) + 63 * 256 + 8
+    });
+    assert_eq!(padding.kind.as_str(), "live_allocation");
+    let variable = diagnosis(|p| {
+        p.call("hipGetSymbolAddress", &bytes![(1u64 << 40) + 8, 0u64]);
+        (1 << 40) + 8
+    });
+    assert_eq!(variable.kind.as_str(), "live_allocation");
 }

@@ -1,0 +1,42 @@
+//! Which process a log is of, when an archive has several.
+
+use hrr_pipe_sdk::{DiagnosisKind, Finding};
+
+/// How well a log's failure fits one process's capture. Greater is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    #[default]
+    None,
+    /// The kernel that the log names was in flight.
+    Kernel,
+    /// The address is in live memory. Ranks have alike layouts, so that says little.
+    LiveMemory,
+    /// The address is in freed memory, or just outside an allocation.
+    MisusedMemory,
+    /// An argument of work in flight leads to the address.
+    Argument,
+}
+
+impl Fit {
+    pub fn of(finding: &Finding) -> Self {
+        let first = finding.suspects.first().filter(|suspect| suspect.seq.is_some());
+        let has_kernel = first.is_some() && finding.kernel_name.is_some();
+        let is_linked = first.is_some_and(|suspect| suspect.argument.is_some());
+        match &finding.diagnosis {
+            Some(it) if it.kind == DiagnosisKind::LIVE_ALLOCATION => Self::LiveMemory,
+            Some(_) if is_linked => Self::Argument,
+            Some(it) if it.allocation.is_some() => Self::MisusedMemory,
+            // A null may have been loaded from memory. Any other address would have been known.
+            Some(it) if it.kind != DiagnosisKind::NULL_POINTER => Self::None,
+            _ if has_kernel => Self::Kernel,
+            _ => Self::None,
+        }
+    }
+}
+
+/// Takes back all that was read from a capture which the log is not known to be of.
+pub fn suspect_nobody(finding: &mut Finding) {
+    finding.diagnosis = None;
+    finding.suspects.clear();
+    finding.timeline.clear();
+}
