@@ -193,7 +193,8 @@ fn skipped_data_leaves_a_later_failure_with_no_sure_owner_and_weakens_a_pass() {
         p.call("hipMemcpy", &bytes![buffer, 0x5000u64, 64u64, 4u32, 0u128])
     };
     let in_pieces = |p: &mut Process| p.map(4 * MIB, 2, MIB);
-    let losses: [(fn(&mut Process) -> u64, _); 3] = [
+    type Call = fn(&mut Process) -> u64;
+    let losses: [(Call, _); 3] = [
         (to_symbol, "hipMemcpyToSymbol"),
         (by_default, "hipMemcpyDefault"),
         (in_pieces, "hipMemMap"),

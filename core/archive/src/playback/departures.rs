@@ -110,13 +110,22 @@ struct Finder<'a> {
     partial: HashMap<u64, Partial>,
     /// The last skipped call that gave memory.
     last_skipped: Option<&'static str>,
-    pointers: HashMap<(Arc<[u8]>, u16, u16, bool), Unmapped>,
+    pointers: HashMap<Place, Unmapped>,
     /// Playback maps a node's pointers when it is captured. By the offset of its record.
     nodes: HashMap<u64, Vec<Unmapped>>,
     /// The last launch of each executable graph.
     graphs: HashMap<u64, (u64, Option<Queue>, Arc<Graph>)>,
     lost_data: Option<String>,
     skipped_map: Option<String>,
+}
+
+/// Where work holds a pointer. Only the latest in each place is kept.
+#[derive(PartialEq, Eq, Hash)]
+struct Place {
+    name: Arc<[u8]>,
+    argument: u16,
+    field: u16,
+    is_null: bool,
 }
 
 struct Partial {
@@ -262,8 +271,8 @@ impl Finder<'_> {
             self.pointers.retain(|_, it| it.seq > median);
         }
         let Use { argument, field, .. } = pointer.used;
-        let key = (Arc::clone(&pointer.name), argument, field, pointer.why == Why::Null);
-        self.pointers.insert(key, pointer);
+        let (name, is_null) = (Arc::clone(&pointer.name), pointer.why == Why::Null);
+        self.pointers.insert(Place { name, argument, field, is_null }, pointer);
     }
 
     /// `None` if playback maps it, or if it is no pointer for playback to map.

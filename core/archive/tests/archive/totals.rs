@@ -73,7 +73,10 @@ fn the_peak_is_what_was_held_at_once() {
 #[test]
 fn a_reset_frees_the_memory_of_its_own_device_alone() {
     let used = devices(|p| {
-        (p.malloc(100), p.set_device(1), p.malloc(7), p.set_device(0));
+        p.malloc(100);
+        p.set_device(1);
+        p.malloc(7);
+        p.set_device(0);
         p.call("hipDeviceReset", &[]);
         (p.malloc(60), p.set_device(1), p.malloc(7))
     });

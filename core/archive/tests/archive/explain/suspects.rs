@@ -208,7 +208,8 @@ fn an_unflagged_pointer_is_found_in_a_packed_struct() {
 
 #[test]
 fn work_that_a_host_free_or_an_unmap_waited_for_does_not_lead() {
-    let ends: [fn(&mut Process) -> (u64, &'static str, Vec<u8>); 3] = [
+    type Release = fn(&mut Process) -> (u64, &'static str, Vec<u8>);
+    let ends: [Release; 3] = [
         |p| (p.host_malloc(MIB), "hipHostFree", vec![]),
         |p| {
             p.call("hipHostRegister", &bytes![1u64 << 40, MIB, 0u32, 0u128]);
@@ -255,7 +256,8 @@ fn a_sync_ends_a_stream_capture_whose_failed_end_was_not_recorded() {
 fn the_kernel_that_a_log_names_leads_even_if_the_capture_lacks_it() {
     let (written, buffer) = crashed(|p| {
         let buffer = p.malloc(MIB);
-        (p.launch(kernel("named", &[])), p.launch(kernel("linked", &[buffer])));
+        p.launch(kernel("named", &[]));
+        p.launch(kernel("linked", &[buffer]));
         buffer
     });
     let ask = |kernel: &str| {
@@ -271,7 +273,8 @@ fn launches_that_nothing_sets_apart_are_a_tie() {
     let with_offset = |offset| {
         fault(|p| {
             let buffer = p.malloc(MIB);
-            (p.launch(kernel("a", &[buffer + offset])), p.launch(kernel("b", &[buffer])));
+            p.launch(kernel("a", &[buffer + offset]));
+            p.launch(kernel("b", &[buffer]));
             buffer + MIB
         })
     };
