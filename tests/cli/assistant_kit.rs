@@ -1,6 +1,6 @@
 //! A strict scripted chat endpoint on loopback, an MCP client, and a terminal.
 //!
-//! Tests named `r01` to `r24` each hold one of the guarantees that `docs/assistant.md` numbers.
+//! Tests named `r01` to `r24` each hold one of the guarantees in `docs/internals/assistant.md`.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};

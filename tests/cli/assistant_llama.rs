@@ -25,7 +25,7 @@ fn is_ready(port: u16) -> std::io::Result<bool> {
 }
 
 #[test]
-#[ignore = "needs HRR_PIPE_TEST_LLAMA_SERVER and HRR_PIPE_TEST_LLAMA_MODEL; see docs/assistant.md"]
+#[ignore = "needs HRR_PIPE_TEST_LLAMA_SERVER and HRR_PIPE_TEST_LLAMA_MODEL; see docs/internals/testing.md"]
 fn llama_server_completes_a_tool_call() {
     let variable = |name| std::env::var_os(name).unwrap_or_else(|| panic!("set {name}"));
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

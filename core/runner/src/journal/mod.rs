@@ -1,8 +1,8 @@
 //! The append-only record that a run keeps beside its raw logs.
 //!
 //! [`record`] lists what is written, [`frame`] wraps it so that a crash or damage shows, and
-//! [`stored`] puts the records of a run together again. `docs/journal.md` has the layout, which
-//! every later release must read.
+//! [`stored`] puts the records of a run together again. `docs/internals/journal-format.md` has
+//! the layout, which every later release must read.
 
 mod frame;
 pub(crate) mod record;
