@@ -56,12 +56,16 @@ fn dependencies_run_one_way() {
         let allowed: &[&str] = match folder.as_str() {
             "core/abi" | "core/supervise" => &[],
             "core/sdk" => &["core/abi"],
+            "core/gpu-code" => &[],
             "core/archive" => &["core/sdk"],
-            "core/runner" => &["core/abi", "core/sdk", "core/supervise"],
-            "core/assistant" => &["core/archive", "core/sdk"],
+            "core/analysis" => &["core/archive", "core/gpu-code", "core/sdk"],
+            "core/host" => &["core/abi", "core/sdk", "core/supervise"],
+            "core/runner" => &["core/abi", "core/host", "core/sdk", "core/supervise"],
+            "core/batch" => &["core/host", "core/runner", "core/sdk", "core/supervise"],
+            "core/assistant" => &["core/analysis", "core/archive", "core/gpu-code", "core/sdk"],
             plugin if plugin.starts_with("plugins/") => {
                 assert!(uses.contains("core/sdk"), "{plugin}");
-                &["core/archive", "core/sdk", "core/supervise"]
+                &["core/analysis", "core/archive", "core/gpu-code", "core/sdk", "core/supervise"]
             }
             _ if folder.is_empty() || folder.starts_with("fixtures/") => continue,
             _ => panic!("say here what {folder} may depend on"),

@@ -1,0 +1,1 @@
+//! The allocation ledger, totals and fault diagnosis of hrr-pipe.

@@ -1,0 +1,1 @@
+//! Batches of hrr-pipe runs, on one machine or through Slurm.

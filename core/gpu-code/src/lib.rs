@@ -1,0 +1,1 @@
+//! A reader of AMD GPU code objects, offload bundles and kernel names.

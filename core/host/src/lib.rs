@@ -1,0 +1,1 @@
+//! Pipeline files and the plugin host of hrr-pipe.
