@@ -47,4 +47,5 @@ mod processes;
 mod recorded;
 mod replays;
 mod slurm;
+mod snapshots;
 mod upstream;
