@@ -5,7 +5,6 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use hrr_pipe_archive::Pack;
 use hrr_pipe_assistant::{Case, Failure, Log, Opener, Unpacker};
 use hrr_pipe_runner::batch::Folder;
 use hrr_pipe_runner::files::{Protected, WorkDir};
@@ -145,7 +144,7 @@ fn of_batch(folder: &Folder) -> impl Iterator<Item = Case> {
 
 /// A batch may have many packs, of which a question touches few.
 fn unpacker(archive: &Path) -> Option<Unpacker> {
-    if matches!(Pack::at(archive), Ok(None)) {
+    if !setup::may_be_packed(archive) {
         return None;
     }
     let (archive, kept) = (archive.to_owned(), OnceLock::new());

@@ -144,6 +144,13 @@ fn size_in(name: &str) -> Result<Option<u64>, Error> {
     Ok(Some(mib.saturating_mul(1 << 20)))
 }
 
+/// True as well if the archive cannot be read, so that unpacking it tells why.
+#[cfg(feature = "assistant")]
+pub fn may_be_packed(archive: &Path) -> bool {
+    let ask = || own_open_stage(&host().ok()?)?.call(wire::IS_PACKED, &Input::new(archive)).ok();
+    !archive.is_dir() && ask().unwrap_or(true)
+}
+
 /// For a command that reads an archive with no pipeline. `None` if it is not packed.
 pub fn unpack(archive: &Path) -> Result<Option<Unpacked>, Error> {
     if archive.is_dir() {

@@ -54,10 +54,8 @@ fn sources(folder: &str) -> Vec<(PathBuf, String)> {
 fn dependencies_run_one_way() {
     for (folder, Package { uses, .. }) in packages() {
         let allowed: &[&str] = match folder.as_str() {
-            "core/abi" | "core/supervise" => &[],
+            "core/abi" | "core/archive" | "core/gpu-code" | "core/supervise" => &[],
             "core/sdk" => &["core/abi"],
-            "core/gpu-code" => &[],
-            "core/archive" => &["core/sdk"],
             "core/analysis" => &["core/archive", "core/gpu-code", "core/sdk"],
             "core/host" => &["core/abi", "core/sdk", "core/supervise"],
             "core/runner" => &["core/abi", "core/host", "core/sdk", "core/supervise"],
@@ -117,14 +115,35 @@ fn only_supervise_starts_signals_and_waits_for_processes() {
 }
 
 #[test]
-fn the_runner_knows_nothing_of_hrr_or_amd() {
+fn the_host_and_the_runner_know_nothing_of_hrr_or_amd() {
     let foreign = ["hrr", "amd", "amdgpu", "hip", "hsa", "rocm", "rocr", "kfd", "gfx"];
-    for (path, text) in sources("core/runner") {
+    for (path, text) in ["core/host", "core/runner", "core/batch"].map(sources).concat() {
         // Its own name does not count, nor a sample in a comment.
         let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
         let code =
             String::from_iter(code).to_lowercase().replace("hrr-pipe", "").replace("hrr_pipe", "");
         let found = code.split(|c: char| !c.is_alphabetic()).find(|word| foreign.contains(word));
         assert_eq!(found, None, "{}", path.display());
+    }
+}
+
+#[test]
+fn every_kind_of_fact_that_code_asks_for_is_in_a_grammar() {
+    let grammars = tree(&Path::new(ROOT).join("plugins/parse/grammars"));
+    let grammars = String::from_utf8(grammars.into_values().flatten().collect()).unwrap();
+    for kind in hrr_pipe_analysis::kinds::ALL {
+        assert!(grammars.contains(&format!("\nfact = \"{kind}\"\n")), "{kind}");
+    }
+}
+
+#[test]
+fn only_the_layout_names_the_files_of_an_archive() {
+    let names = ["\"events.bin\"", "\"manifest.json\"", "\"blobs", "\"regions\"", "\"pid-"];
+    for (path, text) in [sources("core"), sources("plugins")].concat() {
+        let found = names.iter().find(|name| text.contains(*name));
+        assert!(
+            found.is_none() || path.ends_with("archive/src/layout.rs"),
+            "{found:?} in {path:?}"
+        );
     }
 }

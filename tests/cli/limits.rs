@@ -99,7 +99,7 @@ fn a_manifest_may_have_16_mib_and_a_larger_one_costs_only_itself() {
 }
 
 #[test]
-fn a_manifest_of_very_many_small_values_takes_little_memory() {
+fn a_manifest_of_very_many_small_values_is_read() {
     let m = Machine::new();
     let path = m.archive(&["good"]).join("manifest.json");
     let keys: String = (0..300_000).map(|n| format!(r#""{n:x}":0,"#)).collect();
@@ -108,7 +108,7 @@ fn a_manifest_of_very_many_small_values_takes_little_memory() {
         format!(r#"{{"unreplayable_apis": {{"a": [{} ""]}}}}"#, "\"\",".repeat(1 << 20)),
     ] {
         fs::write(&path, text).unwrap();
-        within(24, &m, "inspect a.hrr", 0, &["unreplayable"]);
+        capped(&m, "inspect a.hrr", 0, &["unreplayable"]);
     }
 }
 

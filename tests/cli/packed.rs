@@ -262,7 +262,7 @@ fn what_cannot_be_unpacked_is_named_with_its_fix() {
         ("a", b"\xfd7zXZ\0....".to_vec(), "xz is not supported"),
         ("a", b"BZh9....".to_vec(), "bzip2 is not supported"),
         ("a", b"7z\xbc\xaf\x27\x1c..".to_vec(), "7z is not supported"),
-        ("a", b"Rar!\x1a\x07..".to_vec(), "rar is not supported"),
+        ("a", b"Rar!\x1a\x07\0.".to_vec(), "rar is not supported"),
         ("a", encrypted, "`events.bin` is encrypted"),
         ("a", bzipped, "another method than deflate"),
         ("a", flipped, "checksum"),

@@ -1,1 +1,42 @@
-//! The allocation ledger, totals and fault diagnosis of hrr-pipe.
+//! What a program's recorded calls say about its failure. It needs no GPU.
+//!
+//! Calls come from a [`Source`], such as a process of an archive. A [`Summary`] is one pass over
+//! them, and a [`Lookup`] answers questions about single events through the summary's sparse index.
+//! A ledger of memory, graphs and waits follows the calls, to [`explain`] an address and to find
+//! risky ones. [`playback`] is the model of what a replay does to a capture. An [`OpenedCapture`]
+//! ties these together for the commands.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), hrr_pipe_analysis::Error> {
+//! use hrr_pipe_analysis::OpenedArchive;
+//! use hrr_pipe_analysis::explain::Question;
+//!
+//! let archive = OpenedArchive::new("crash.hrr".as_ref(), None)?;
+//! for process in archive.processes() {
+//!     let answer = archive.read(process)?.analysis()?.explain(&Question::address(0x7f91_da00_0000))?;
+//!     println!("{:?}, given to {:?}", answer.diagnosis, answer.suspects.first());
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! Memory grows only with live state: allocations, graphs, streams, threads and distinct kernels.
+
+mod by_address;
+pub mod code;
+mod context;
+mod error;
+pub mod explain;
+pub mod kinds;
+mod ledger;
+mod lookup;
+mod opened;
+pub mod playback;
+mod source;
+mod summary;
+
+use context::{Context, Queue};
+pub use error::Error;
+pub use lookup::{Between, Called, Field, LaunchAt, Lookup, Pending};
+pub use opened::{OpenedArchive, OpenedCapture};
+pub use source::Source;
+pub use summary::{Arguments, Gap, Summary};

@@ -26,8 +26,6 @@ pub(crate) type StreamAt = Option<u8>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     Other,
-    /// Does nothing but name a device.
-    NameDevice,
     SetDevice,
     /// Gives a context's handle, and perhaps at this offset its device.
     NameContext(Option<u8>),
@@ -101,8 +99,6 @@ impl Api {
         let plain = base.unwrap_or(name);
         let (shape, sizes) = transfer(plain).unwrap_or_else(|| layout(plain));
         let ordinals = ordinals(plain);
-        let only_names = shape == Shape::Other && !ordinals.is_empty();
-        let shape = if only_names { Shape::NameDevice } else { shape };
         Self { name, shape, sizes, per_thread: base.is_some(), ordinals }
     }
 
@@ -111,6 +107,26 @@ impl Api {
     pub fn highest_ordinal(&self, record: &[u8]) -> Option<u32> {
         let named = self.ordinals.iter().filter_map(|&at| record.u32_at(at.into()));
         named.filter(|&ordinal| ordinal < MAX_DEVICES && record.u32_at(32) == Some(0)).max()
+    }
+
+    /// Whether its records decode to more than [`Event::Other`](crate::Event::Other).
+    pub fn is_decoded(&self) -> bool {
+        self.shape != Shape::Other
+    }
+
+    /// Whether its records name a device, other than by `hipSetDevice`.
+    pub fn names_a_device(&self) -> bool {
+        !self.ordinals.is_empty()
+    }
+
+    /// Whether it allocates or maps memory at an address that its record holds.
+    pub fn allocates(&self) -> bool {
+        matches!(self.shape, Shape::Allocate(..) | Shape::Map)
+    }
+
+    /// Whether every build records its launches with the kernel's name and arguments.
+    pub fn always_names_kernel(&self) -> bool {
+        self.shape == Shape::Launch
     }
 
     /// Such as `hipMalloc`.

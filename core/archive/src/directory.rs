@@ -1,21 +1,18 @@
-//! The directories of an archive.
+//! Finds the processes of an archive.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hrr_pipe_sdk::Unpack;
+use walkdir::WalkDir;
 
 use crate::error::{At, Cause};
-use crate::{Error, EventFile, Manifest, Numbering, Summary, pack};
+use crate::layout::{EVENTS, is_ignored, pid_in_name};
+use crate::{Error, Process};
 
-pub(crate) const EVENTS: &str = "events.bin";
 const MAX_PROCESSES: usize = 4096;
-/// A folder with more folders than this under it is no mere wrapping.
+/// A folder with more folders than this under it is not searched for a capture.
 const MAX_SEARCHED: usize = 20_000;
-/// How many of several captures a message names.
-const LISTED: usize = 4;
 
 /// What a path given by the user holds.
 #[derive(Clone, Debug)]
@@ -37,13 +34,8 @@ impl Archive {
         if !archive.processes.is_empty() {
             return Ok(archive);
         }
-        let inner = list(wrapped(&archive.path, given)?)?;
+        let inner = list(only_capture_under(&archive.path, given)?)?;
         Some(inner).filter(|it| !it.processes.is_empty()).ok_or(Cause::NoEvents).at(given)
-    }
-
-    /// The directory as people know it, which for an unpacked one is in its pack.
-    pub fn shown(&self) -> String {
-        Unpack::original(&self.path).display().to_string()
     }
 
     /// The directory, absolute and with links resolved.
@@ -67,7 +59,7 @@ impl Archive {
             };
             return Err(Error::new(&self.path, Cause::UnknownPid(unknown, fix)));
         }
-        let wanted = |process: &&Process| process.pid.is_some_and(|pid| pids.contains(&pid));
+        let wanted = |process: &&Process| process.pid().is_some_and(|pid| pids.contains(&pid));
         Ok(self.processes.iter().filter(|process| pids.is_empty() || wanted(process)).collect())
     }
 
@@ -77,75 +69,10 @@ impl Archive {
     }
 }
 
-/// The tree that a path's capture occupies: for a `pid-N` directory, its parent, and for a path
-/// into a pack, that file. `None` if the path leads nowhere.
+/// The tree that a path's capture occupies: for a `pid-N` directory, its parent. `None` if the path
+/// leads to no folder.
 pub fn tree_of(given: &Path) -> Option<PathBuf> {
-    match directory(given) {
-        Ok(path) => Some(owning_tree(&path).to_owned()),
-        Err(_) => pack::file_on(given).or_else(|| given.canonicalize().ok()),
-    }
-}
-
-/// One process's directory.
-#[derive(Clone, Debug)]
-pub struct Process {
-    path: PathBuf,
-    pid: Option<u32>,
-}
-
-impl Process {
-    /// `path` has its links resolved.
-    pub(crate) fn at(path: &Path) -> Self {
-        let mut process = Self { path: path.to_owned(), pid: pid_in_name(path) };
-        // A renamed directory still has the pid in its manifest.
-        process.pid = process.pid.or_else(|| process.manifest().ok()??.pid);
-        process
-    }
-
-    /// The directory, as an absolute path.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The directory's name, such as `pid-4242`.
-    pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or(self.path.as_os_str()).to_string_lossy().into_owned()
-    }
-
-    /// `None` in the flat layout, which records none.
-    pub fn pid(&self) -> Option<u32> {
-        self.pid
-    }
-
-    /// Where its events are.
-    pub fn events_path(&self) -> PathBuf {
-        self.path.join(EVENTS)
-    }
-
-    /// Where its manifest would be.
-    pub fn manifest_path(&self) -> PathBuf {
-        self.path.join("manifest.json")
-    }
-
-    /// Opens its events.
-    pub fn events(&self) -> Result<EventFile, Error> {
-        let path = self.events_path();
-        EventFile::new(self.member(&path)?, path)
-    }
-
-    /// `None` if it left none, as a killed process does.
-    pub fn manifest(&self) -> Result<Option<Manifest>, Error> {
-        let path = self.manifest_path();
-        match self.member(&path) {
-            Err(error) if error.is_missing() => Ok(None),
-            file => Manifest::read(file?).map(Some).at(&path),
-        }
-    }
-
-    /// Reads all its events once. The numbering is detected unless one is given.
-    pub fn summary(&self, numbering: Option<&'static Numbering>) -> Result<Summary, Error> {
-        Summary::read(&mut self.events()?, numbering)
-    }
+    Some(owning_tree(&directory(given).ok()?).to_owned())
 }
 
 fn directory(given: &Path) -> Result<PathBuf, Error> {
@@ -161,52 +88,35 @@ fn directory(given: &Path) -> Result<PathBuf, Error> {
     }
 }
 
-/// Whether a search for captures passes over this name: what macOS adds to a pack, and an earlier
-/// run's `pid-N.prev-1`.
-pub fn is_litter(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    let is_earlier = |(pid, _): (&str, _)| pid_in_name(pid.as_ref()).is_some();
-    name == "__MACOSX"
-        || name.starts_with("._")
-        || name.split_once(".prev-").is_some_and(is_earlier)
-}
-
 /// The one capture somewhere under a folder. Links are not followed.
-fn wrapped(top: &Path, given: &Path) -> Result<PathBuf, Error> {
-    let (mut folders, mut found) = (vec![top.to_owned()], BTreeSet::new());
-    for _ in 0..MAX_SEARCHED {
-        let Some(folder) = folders.pop() else { break };
+fn only_capture_under(top: &Path, given: &Path) -> Result<PathBuf, Error> {
+    let is_searched = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || (entry.file_type().is_dir() && !is_ignored(entry.file_name()))
+    };
+    let mut folders = WalkDir::new(top).into_iter().filter_entry(is_searched);
+    let (mut found, mut searched) = (BTreeSet::new(), 0);
+    while searched <= MAX_SEARCHED
+        && let Some(entry) = folders.next()
+    {
+        let Ok(folder) = entry.map(walkdir::DirEntry::into_path) else { continue };
+        searched += 1;
         // A process that cannot be entered counts, so that reading it tells why.
         if has_events(&folder).unwrap_or(pid_in_name(&folder).is_some()) {
             found.insert(owning_tree(&folder).to_owned());
-            continue;
+            folders.skip_current_dir();
         }
-        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
-        let below = entries.filter(|entry| {
-            entry.file_type().is_ok_and(|kind| kind.is_dir()) && !is_litter(&entry.file_name())
-        });
-        folders.extend(below.map(|entry| entry.path()));
     }
     if found.len() > 1 {
-        let shown = found.iter().take(LISTED).map(|it| Unpack::original(it).display().to_string());
-        let listed: Vec<_> = shown.chain((found.len() > LISTED).then(|| "…".into())).collect();
-        let cause = Cause::Several { count: found.len(), listed: listed.join(", ") };
-        return Err(Error::new(given, cause));
+        return Err(Error::new(given, Cause::Several(found.into_iter().collect())));
     }
-    if !folders.is_empty() {
-        return Err(Error::new(given, Cause::Sprawling(MAX_SEARCHED)));
+    if searched > MAX_SEARCHED {
+        return Err(Error::new(given, Cause::TooManyFolders(MAX_SEARCHED)));
     }
     found.pop_first().ok_or(Cause::NoEvents).at(given)
 }
 
 fn owning_tree(path: &Path) -> &Path {
     pid_in_name(path).and(path.parent()).unwrap_or(path)
-}
-
-/// `pid-N.prev-1` is an earlier run's, and has none.
-pub(crate) fn pid_in_name(path: &Path) -> Option<u32> {
-    let digits = path.file_name()?.to_str()?.strip_prefix("pid-")?;
-    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
 }
 
 fn has_events(path: &Path) -> std::io::Result<bool> {
@@ -222,15 +132,14 @@ fn children(root: &Path) -> Result<Vec<Process>, Error> {
     let mut processes = Vec::new();
     for entry in fs::read_dir(root).at(root)? {
         let path = entry.at(root)?.path();
-        let pid = pid_in_name(&path);
         // One that cannot be entered is listed, so that reading it tells why.
-        if pid.is_some() && has_events(&path).unwrap_or(true) {
-            processes.push(Process { path, pid });
+        if pid_in_name(&path).is_some() && has_events(&path).unwrap_or(true) {
+            processes.push(Process::at(&path));
         }
         if processes.len() > MAX_PROCESSES {
-            return Err(Error::new(root, Cause::Crowded(MAX_PROCESSES)));
+            return Err(Error::new(root, Cause::TooManyProcesses(MAX_PROCESSES)));
         }
     }
-    processes.sort_by(|a, b| (a.pid, &a.path).cmp(&(b.pid, &b.path)));
+    processes.sort_by(|a, b| (a.pid(), a.path()).cmp(&(b.pid(), b.path())));
     Ok(processes)
 }

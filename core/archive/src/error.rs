@@ -3,10 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hrr_pipe_sdk::Unpack;
-
-use crate::code::Flaw;
-use crate::{Hash, Numbering, pack};
+/// How many of several captures a message names.
+const LISTED: usize = 4;
 
 /// Each message is one line: the path, the cause and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -36,9 +34,9 @@ pub(crate) enum Cause {
         "not an HRR archive itself, and with more than {0} folders too large to search for one; \
          give the folder that HIP_HRR_CAPTURE_OUTPUT named"
     )]
-    Sprawling(usize),
-    #[error("it holds {count} captures; name one of them, or `batch` a folder: {listed}")]
-    Several { count: usize, listed: String },
+    TooManyFolders(usize),
+    #[error("it holds {} captures; name one of them, or `batch` a folder: {}", .0.len(), listed(.0))]
+    Several(Vec<PathBuf>),
     #[error(
         "a file, not an HRR archive; give the capture's folder, a tar or zip of it, or a log with \
          --log"
@@ -46,8 +44,6 @@ pub(crate) enum Cause {
     NotFolder,
     #[error("a pipe or a device, which cannot be read twice; save the capture to a file first")]
     Stream,
-    #[error(transparent)]
-    Pack(#[from] pack::Flaw),
     #[error("not an HRR event file (wrong magic number); copy the capture again, in binary mode")]
     Magic,
     #[error("format {0} is a prototype that cannot be read; capture again with format 3 or later")]
@@ -57,24 +53,32 @@ pub(crate) enum Cause {
     #[error("a link that leads out of the archive, so it is not read; copy it with `cp -rL`")]
     Escapes,
     #[error("more than {0} processes; give one pid-* folder instead")]
-    Crowded(usize),
+    TooManyProcesses(usize),
     #[error("no process {0}; {1}")]
     UnknownPid(u32, String),
     #[error("larger than the limit of {0} MiB; move it away to go on without it")]
     Oversized(u64),
     #[error("not a JSON object ({0}); copy the capture again")]
     Json(serde_json::Error),
-    #[error("unreadable GPU code ({0}); copy the capture again")]
-    Code(Flaw),
-    #[error("code object {0} was not stored; copy the capture with its code_objects and blobs")]
-    NoCode(Hash),
-    #[error("no numbering `{0}`; use one of {known}", known = Numbering::names().join(", "))]
-    UnknownNumbering(String),
 }
 
 impl Error {
     pub(crate) fn new(path: &Path, cause: impl Into<Cause>) -> Self {
-        Self { path: Unpack::original(path), cause: cause.into() }
+        Self { path: path.to_owned(), cause: cause.into() }
+    }
+
+    /// For a file of a capture, or a pack of one, that cannot be opened.
+    pub fn io(path: &Path, error: io::Error) -> Self {
+        Self::new(path, error)
+    }
+
+    /// The same error, for an archive that its user knows under other paths.
+    #[must_use]
+    pub fn map_paths(mut self, rename: impl Fn(&Path) -> PathBuf) -> Self {
+        if let Cause::Several(paths) = &mut self.cause {
+            paths.iter_mut().for_each(|path| *path = rename(path));
+        }
+        Self { path: rename(&self.path), ..self }
     }
 
     pub(crate) fn is_missing(&self) -> bool {
@@ -84,6 +88,11 @@ impl Error {
     pub(crate) fn is_outside(&self) -> bool {
         matches!(self.cause, Cause::Escapes)
     }
+}
+
+fn listed(paths: &[PathBuf]) -> String {
+    let shown = paths.iter().take(LISTED).map(|path| path.display().to_string());
+    Vec::from_iter(shown.chain((paths.len() > LISTED).then(|| "…".into()))).join(", ")
 }
 
 impl From<io::Error> for Cause {

@@ -1,7 +1,8 @@
 //! Unaligned little-endian fields, read with bounds checks.
 
 /// Each method gives the field at a byte offset, or `None` if the bytes end before it does.
-pub(crate) trait Fields {
+#[allow(missing_docs, reason = "the names say it")]
+pub trait Fields {
     fn array_at<const N: usize>(&self, at: usize) -> Option<[u8; N]>;
 
     #[inline]

@@ -1,7 +1,6 @@
 //! The framing of `events.bin`: a header, records back to back, and perhaps a trailer.
 
 use std::fs::File;
-use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -86,23 +85,28 @@ pub enum Ending {
     },
 }
 
-/// An open `events.bin`.
+/// An open `events.bin`, from which records are pulled in order.
 #[derive(Debug)]
 pub struct EventFile {
     file: File,
     path: PathBuf,
     size: u64,
     version: Option<u16>,
+    /// The offset of the next record.
+    offset: u64,
     buffer: Vec<u8>,
+    /// Where that offset is in the buffer.
+    cursor: usize,
+    last_seq: u64,
 }
 
 impl EventFile {
     /// The offset of the first record.
     pub const START: u64 = FILE_HEADER as u64;
 
-    pub(crate) fn new(file: File, path: PathBuf) -> Result<Self, Error> {
-        let size = file.metadata().at(&path)?.len();
-        let mut events = Self { file, path, size, version: None, buffer: Vec::new() };
+    /// Reads the header. `path` is for messages.
+    pub fn new(file: File, path: PathBuf) -> Result<Self, Error> {
+        let mut events = Self::unchecked(file, path)?;
         let header = events.load(0, FILE_HEADER)?;
         let has_magic = header.iter().zip(MAGIC).all(|(found, wanted)| found == wanted);
         events.version = header.u16_at(MAGIC.len()).filter(|_| header.len() == FILE_HEADER);
@@ -115,10 +119,24 @@ impl EventFile {
 
     /// A region sidecar, which has the same framing. `None` if the header is not a sidecar's.
     pub(crate) fn sidecar(file: File, path: PathBuf) -> Result<Option<Self>, Error> {
-        let size = file.metadata().at(&path)?.len();
-        let mut sidecar = Self { file, path, size, version: None, buffer: Vec::new() };
+        let mut sidecar = Self::unchecked(file, path)?;
         let is_sidecar = sidecar.load(0, FILE_HEADER)?.starts_with(b"HRRR\x01\x00");
         Ok(is_sidecar.then_some(sidecar))
+    }
+
+    fn unchecked(file: File, path: PathBuf) -> Result<Self, Error> {
+        let size = file.metadata().at(&path)?.len();
+        let offset = Self::START;
+        Ok(Self {
+            file,
+            path,
+            size,
+            version: None,
+            offset,
+            buffer: Vec::new(),
+            cursor: 0,
+            last_seq: 0,
+        })
     }
 
     /// The format. `None` if the process was killed before it wrote the header.
@@ -131,51 +149,67 @@ impl EventFile {
         self.size
     }
 
-    /// Shows `visit` each record from the one at `offset`, until it breaks or the records end.
-    #[inline]
-    pub fn scan<B>(
-        &mut self,
-        mut offset: u64,
-        mut visit: impl FnMut(Record<'_>) -> ControlFlow<B>,
-    ) -> Result<ControlFlow<B, Ending>, Error> {
-        let mut wanted = CHUNK;
-        let mut last_seq = 0;
-        loop {
-            let size = self.size;
-            // A record that straddles two chunks is read again, which is cheaper than moving it.
-            let mut rest = self.load(offset, wanted)?;
-            let more = rest.len() == wanted;
-            let length = loop {
-                let Some((mut record, length)) = Record::header(rest, offset) else {
-                    break RECORD_HEADER;
-                };
-                if length < RECORD_HEADER || length > rest.len() {
-                    break length;
-                }
-                (record.bytes, rest) = rest.split_at(length);
-                offset += length as u64;
-                if let Some(events) = Record::trailer(record.id, record.bytes) {
-                    let ignored = size.saturating_sub(offset);
-                    return Ok(ControlFlow::Continue(Ending::Trailer { events, ignored }));
-                }
-                last_seq = record.seq;
-                if let ControlFlow::Break(answer) = visit(record) {
-                    return Ok(ControlFlow::Break(answer));
-                }
-            };
-            if !(more && is_legal(length) && offset + length as u64 <= size) {
-                return self.ending_at(offset, last_seq).map(ControlFlow::Continue);
-            }
-            wanted = length.max(CHUNK);
-        }
+    /// Goes on from the record at this offset.
+    pub fn seek(&mut self, offset: u64) {
+        self.offset = offset;
+        self.cursor = self.buffer.len();
+        self.last_seq = 0;
     }
 
-    /// Tells why there is no whole record at `offset`.
+    /// `None` once the records end, for whatever reason; [`finish`](Self::finish) tells which.
+    #[inline(always)]
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>, Error> {
+        let length = match self.buffered() {
+            Some(length) => length,
+            None => match self.refill()? {
+                Some(length) => length,
+                None => return Ok(None),
+            },
+        };
+        let bytes = &self.buffer[self.cursor..][..length];
+        let Some((header, _)) = Record::header(bytes, self.offset) else { return Ok(None) };
+        self.offset += length as u64;
+        self.cursor += length;
+        self.last_seq = header.seq;
+        Ok(Some(Record { bytes, ..header }))
+    }
+
+    /// The length of the next record, if the buffer holds all of it and it is not the trailer.
+    #[inline(always)]
+    fn buffered(&self) -> Option<usize> {
+        let rest = self.buffer.get(self.cursor..)?;
+        let (header, length) = Record::header(rest, self.offset)?;
+        let bytes = rest.get(..length).filter(|_| length >= RECORD_HEADER)?;
+        Record::trailer(header.id, bytes).is_none().then_some(length)
+    }
+
+    /// A record that straddles two chunks is read again, which is cheaper than moving it.
     #[cold]
-    fn ending_at(&mut self, offset: u64, last_seq: u64) -> Result<Ending, Error> {
+    fn refill(&mut self) -> Result<Option<usize>, Error> {
+        let (offset, size) = (self.offset, self.size);
+        if let Some((_, length)) = Record::header(self.load(offset, CHUNK)?, offset)
+            && (CHUNK..=MAX_RECORD).contains(&length)
+            && offset + length as u64 <= size
+        {
+            self.load(offset, length)?;
+        }
+        self.cursor = 0;
+        Ok(self.buffered())
+    }
+
+    /// Passes over the remaining records, and tells how they end.
+    pub fn finish(&mut self) -> Result<Ending, Error> {
+        while self.next_record()?.is_some() {}
+        let (offset, last_seq) = (self.offset, self.last_seq);
         let unread = self.size.saturating_sub(offset);
         if unread == 0 {
             return Ok(Ending::Bare);
+        }
+        let next = self.load(offset, TRAILER)?;
+        if let Some((header, TRAILER)) = Record::header(next, offset)
+            && let Some(events) = Record::trailer(header.id, next)
+        {
+            return Ok(Ending::Trailer { events, ignored: unread - TRAILER as u64 });
         }
         let tail = self.load(self.size.saturating_sub(TRAILER as u64), TRAILER)?;
         let trailer = tail.u16_at(0).and_then(|id| Record::trailer(id, tail)).is_some();
@@ -203,6 +237,7 @@ impl EventFile {
     fn load(&mut self, offset: u64, wanted: usize) -> Result<&[u8], Error> {
         let wanted = self.size.saturating_sub(offset).min(wanted as u64) as usize;
         self.buffer.resize(wanted, 0);
+        self.cursor = wanted;
         self.file.read_exact_at(&mut self.buffer, offset).at(&self.path)?;
         Ok(&self.buffer)
     }

@@ -98,8 +98,8 @@ fn metadata<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Metadata>, D::E
     let runtime = get(&top, "runtime").unwrap_or_default();
     // Older captures keep these one level up.
     let version = |key| text(&runtime, key).or_else(|| text(&top, key));
-    let List(devices) = get(&top, "devices").unwrap_or_default();
-    let architectures = devices.into_iter().zip(0..).filter_map(|(device, position)| {
+    let devices: List<'_> = get(&top, "devices").unwrap_or_default();
+    let architectures = devices.0.into_iter().zip(0..).filter_map(|(device, position)| {
         let device: Object<'_> = typed(device)?;
         let architecture = text(&get(&device, "properties").unwrap_or_default(), "gcn_arch_name")
             .or_else(|| text(&device, "gcn_arch_name"))?;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use hrr_pipe_archive::explain::Analysis;
-use hrr_pipe_archive::{Archive, Lookup, Process, Summary};
+use hrr_pipe_analysis::{OpenedArchive, OpenedCapture};
+use hrr_pipe_archive::Process;
 use hrr_pipe_sdk::{Fact, Finding, Origin};
 
 use crate::{Failure, Result, fail};
@@ -53,7 +53,11 @@ pub(crate) struct Served {
     processes: OnceLock<Result<Processes>>,
 }
 
-type Processes = Vec<(Process, OnceLock<Result<Reading>>)>;
+struct Processes {
+    archive: OpenedArchive,
+    /// One for each of its processes.
+    captures: Vec<OnceLock<Result<Stamped>>>,
+}
 
 impl Served {
     pub fn new(case: Case) -> Self {
@@ -71,77 +75,59 @@ impl Served {
                 (None, Some(path)) => path.clone(),
                 (None, None) => fail!("this case has no archive; use its finding and its logs"),
             };
-            let archive = Archive::open(&path)?;
-            Ok(archive.processes().iter().map(|it| (it.clone(), OnceLock::new())).collect())
+            let archive = OpenedArchive::new(&path, None)?;
+            let captures = archive.processes().iter().map(|_| OnceLock::new()).collect();
+            Ok(Processes { archive, captures })
         })
     }
 
     /// Why the archive cannot be read, if that is known.
-    pub fn archive_trouble(&self) -> Option<&Failure> {
+    pub fn archive_error(&self) -> Option<&Failure> {
         self.processes.get()?.as_ref().err()
     }
 
     pub fn pids(&self) -> Vec<u32> {
         match self.processes.get() {
-            Some(listed) => listed.iter().flatten().filter_map(|(it, _)| it.pid()).collect(),
+            Some(listed) => listed
+                .iter()
+                .flat_map(|it| it.archive.processes())
+                .filter_map(Process::pid)
+                .collect(),
             None => self.case.finding.processes.iter().filter_map(|row| row.pid).collect(),
         }
     }
 
     /// The process with this pid, or else the one that the finding describes. It is read on first
     /// use, for which later callers wait.
-    pub fn reading(&self, pid: Option<u64>) -> Result<&Reading> {
-        let processes = self.processes().as_ref().map_err(Failure::clone)?;
+    pub fn capture(&self, pid: Option<u64>) -> Result<&OpenedCapture> {
+        let Processes { archive, captures } = self.processes().as_ref().map_err(Failure::clone)?;
+        let all = || archive.processes().iter().zip(captures);
         let wanted = pid.or(self.case.finding.pid.map(u64::from));
-        let only = processes.first().filter(|_| wanted.is_none() && processes.len() == 1);
-        let found = processes.iter().find(|(it, _)| it.pid().map(u64::from) == wanted).or(only);
-        let Some((process, reading)) = found else {
+        let only = all().next().filter(|_| wanted.is_none() && captures.len() == 1);
+        let found = all().find(|(it, _)| it.pid().map(u64::from) == wanted).or(only);
+        let Some((process, capture)) = found else {
             fail!("name a `pid` of this archive, which has {:?}", self.pids())
         };
-        let reading = reading.get_or_init(|| Reading::of(process, &self.case.finding));
-        let reading = reading.as_ref().map_err(Failure::clone)?;
-        if stamp(&process.events_path()) == reading.stamp { Ok(reading) } else { Err(changed()) }
+        let capture = capture.get_or_init(|| read(archive, process, &self.case.finding));
+        let (capture, first_stamp) = capture.as_ref().map_err(Failure::clone)?;
+        if stamp(&process.events_path()) == *first_stamp { Ok(capture) } else { Err(changed()) }
     }
 }
 
-/// The first pass over a process.
-pub(crate) struct Reading {
-    pub process: Process,
-    pub summary: Summary,
-    /// What should not be trusted of it.
-    pub caveats: Vec<String>,
-    architecture: Option<String>,
-    stamp: Option<(u64, SystemTime)>,
-}
+/// A process, with the state of its events when they were first read.
+type Stamped = (OpenedCapture, Option<(u64, SystemTime)>);
 
-impl Reading {
-    fn of(process: &Process, finding: &Finding) -> Result<Self> {
-        let stamp = stamp(&process.events_path());
-        let summary = process.summary(None)?;
-        let row = finding.processes.iter().find(|row| row.pid == process.pid());
-        if row.and_then(|row| row.events).is_some_and(|events| events != summary.events) {
-            return Err(changed());
-        }
-        if !summary.is_decoded() {
-            fail!("no known table of API ids fits this capture, so its calls cannot be read");
-        }
-        let manifest = process.manifest().ok().flatten();
-        let caveats = summary.caveats(manifest.as_ref());
-        let device = summary.devices.keys().next().unwrap_or(&0);
-        let architecture = manifest.and_then(|it| it.metadata?.architectures.remove(device));
-        Ok(Self { process: process.clone(), summary, caveats, architecture, stamp })
+fn read(archive: &OpenedArchive, process: &Process, finding: &Finding) -> Result<Stamped> {
+    let stamp = stamp(&process.events_path());
+    let capture = archive.read(process)?;
+    let row = finding.processes.iter().find(|row| row.pid == process.pid());
+    if row.and_then(|row| row.events).is_some_and(|events| events != capture.summary.events) {
+        return Err(changed());
     }
-
-    pub fn lookup(&self) -> Result<Lookup> {
-        // With no events, any table will do.
-        let numbering = self.summary.numbering.map_or("common", |(table, _)| table.name());
-        Ok(Lookup::new(self.process.path(), numbering, &self.summary.index)?)
+    if !capture.summary.is_decoded() {
+        fail!("no known table of API ids fits this capture, so its calls cannot be read");
     }
-
-    /// A new one for each call, so that none inherits anything from another.
-    pub fn analysis(&self) -> Result<Analysis> {
-        Ok(Analysis::new(self.lookup()?, self.architecture.as_deref())?)
-    }
+    Ok((capture, stamp))
 }
 
 fn stamp(path: &Path) -> Option<(u64, SystemTime)> {

@@ -14,6 +14,7 @@ pub mod chat;
 pub mod mcp;
 pub mod sql;
 mod tools;
+mod values;
 
 use std::fmt;
 
@@ -38,8 +39,8 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-impl From<hrr_pipe_archive::Error> for Failure {
-    fn from(error: hrr_pipe_archive::Error) -> Self {
+impl From<hrr_pipe_analysis::Error> for Failure {
+    fn from(error: hrr_pipe_analysis::Error) -> Self {
         Self::new(error)
     }
 }

@@ -1,21 +1,21 @@
 //! What lay at an address, and which work was given it.
 
-use hrr_pipe_archive::explain::Question;
+use hrr_pipe_analysis::explain::Question;
 use hrr_pipe_sdk::{Address, Allocation, Diagnosis, Step, Suspect};
 use serde_json::json;
 
 use super::calls::arguments;
-use super::sheet::{Row, Sheet, or_dash, readable};
+use super::printer::{Printer, Row, or_dash, readable};
 use crate::exit::{Error, Status};
 
-pub fn explain(sheet: &Sheet<'_>, address: Address, at: Option<u64>) -> Result<Status, Error> {
-    sheet.print(|reading, rows| {
-        let mut analysis = reading.analysis()?;
+pub fn explain(printer: &Printer<'_>, address: Address, at: Option<u64>) -> Result<Status, Error> {
+    printer.print(|capture, rows| {
+        let mut analysis = capture.analysis()?;
         let answer = analysis.explain(&Question { at, ..Question::address(address.0) })?;
         let lines = answer.diagnosis.iter().flat_map(describe).collect();
         rows.add("diagnosis", json!(answer.diagnosis), lines);
         let _ = answer.suspects.iter().try_for_each(|suspect| rows.push(suspect));
-        reading.notes.extend(answer.notes.into_iter().chain(analysis.notes()));
+        rows.notes.extend(answer.notes.into_iter().chain(analysis.notes()));
         Ok(())
     })
 }

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 
-use hrr_pipe_archive::explain::Launched;
-use hrr_pipe_archive::{Called, KernelFilter, Summary, demangle};
+use hrr_pipe_analysis::explain::Launched;
+use hrr_pipe_analysis::{Called, Summary};
+use hrr_pipe_gpu_code::{KernelFilter, demangle};
 use hrr_pipe_sdk::{Argument, text};
 use serde::Serialize;
 
-use super::sheet::{Row, Sheet, or_dash, readable};
+use super::printer::{Printer, Row, or_dash, readable};
 use crate::exit::{Error, Status};
 
 /// A range of events.
@@ -72,34 +73,35 @@ pub fn by_count(summary: &Summary) -> impl Iterator<Item = Kernel> {
     })
 }
 
-pub fn kernels(sheet: &Sheet<'_>) -> Result<Status, Error> {
-    sheet.print(|reading, rows| {
-        reading.require_decoded()?;
-        let _ = by_count(&reading.summary).try_for_each(|kernel| rows.push(&kernel));
+pub fn kernels(printer: &Printer<'_>) -> Result<Status, Error> {
+    printer.print(|capture, rows| {
+        // It fails if the records cannot be told apart.
+        capture.lookup()?;
+        let _ = by_count(&capture.summary).try_for_each(|kernel| rows.push(&kernel));
         Ok(())
     })
 }
 
 impl Launches {
-    pub fn list(&self, sheet: &Sheet<'_>) -> Result<Status, Error> {
+    pub fn list(&self, printer: &Printer<'_>) -> Result<Status, Error> {
         let (range, mut filter) =
             (self.span.range()?, KernelFilter::holding(self.kernel.as_deref()));
-        sheet.print(|reading, rows| {
-            let mut analysis = reading.analysis()?;
+        printer.print(|capture, rows| {
+            let mut analysis = capture.analysis()?;
             let push = |launch| rows.push_up_to(self.limit, &launch);
             analysis.launches(range.clone(), |symbol| filter.accepts(symbol), push)?;
-            reading.notes.extend(analysis.notes());
+            rows.notes.extend(analysis.notes());
             Ok(())
         })
     }
 }
 
 impl Events {
-    pub fn list(&self, sheet: &Sheet<'_>) -> Result<Status, Error> {
+    pub fn list(&self, printer: &Printer<'_>) -> Result<Status, Error> {
         let range = self.span.range()?;
-        sheet.print(|reading, rows| {
+        printer.print(|capture, rows| {
             let push = |call| rows.push_up_to(self.limit, &call);
-            Ok(reading.lookup()?.events(range.clone(), &self.api, push)?)
+            Ok(capture.lookup()?.events(range.clone(), &self.api, push)?)
         })
     }
 }

@@ -4,14 +4,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use hrr_pipe_archive::code::{self, Format, Image, KernelInfo, Stored};
-
-use hrr_pipe_archive::{KernelFilter, demangle, tree_of};
+use hrr_pipe_analysis::code;
+use hrr_pipe_archive::{Stored, tree_of};
+use hrr_pipe_gpu_code::{Format, Image, KernelFilter, KernelInfo, demangle};
 use hrr_pipe_runner::files::Protected;
 use hrr_pipe_sdk::{Unpack, text};
 use serde::Serialize;
 
-use super::sheet::{Row, Sheet, or_dash, readable};
+use super::printer::{Printer, Row, or_dash, readable};
 use crate::exit::{Error, Status};
 
 #[derive(clap::Args)]
@@ -38,20 +38,20 @@ struct File {
 }
 
 impl CodeObjects {
-    pub fn list(&self, sheet: &Sheet<'_>) -> Result<Status, Error> {
+    pub fn list(&self, printer: &Printer<'_>) -> Result<Status, Error> {
         let mut protected = Protected::default();
-        protected.extend(tree_of(sheet.archive.path()));
+        protected.extend(tree_of(printer.archive.path()));
         self.extract.iter().try_for_each(|folder| refuse_inside(&protected, folder))?;
         let mut names = KernelFilter::holding(self.kernel.as_deref());
         let mut copied = Ok(());
-        let status = sheet.print(|reading, rows| {
-            for stored in code::list(reading.process.path())? {
+        let status = printer.print(|capture, rows| {
+            for stored in code::list(&capture.process)? {
                 let Some(mut file) = self.describe(&stored, &mut names) else { continue };
                 if let (Some(folder), Ok(bytes), Ok(())) = (&self.extract, stored.open(), &copied) {
                     let is_bundle = file.format.is_some_and(|format| format != Format::Elf);
                     let name =
                         format!("{}.{}", file.hash, if is_bundle { "bundle" } else { "hsaco" });
-                    let path = folder.join(reading.process.name()).join(name);
+                    let path = folder.join(capture.process.name()).join(name);
                     copied = refuse_inside(&protected, &path).and_then(|()| copy(bytes, &path));
                     file.extracted = copied.is_ok().then(|| path.display().to_string());
                 }
@@ -66,7 +66,7 @@ impl CodeObjects {
 
     /// `None` if it has no kernel that was asked for.
     fn describe(&self, stored: &Stored, names: &mut KernelFilter) -> Option<File> {
-        let (format, mut images, error) = match stored.read() {
+        let (format, mut images, error) = match code::read(stored) {
             Ok(object) => (Some(object.format), object.images, None),
             Err(error) => (None, Vec::new(), Some(error.to_string())),
         };

@@ -4,7 +4,7 @@ use hrr_pipe_sdk::{Allocation, text};
 use serde_json::json;
 
 use super::calls::Span;
-use super::sheet::{Row, Sheet, or_dash};
+use super::printer::{Printer, Row, or_dash};
 use super::totals::Device;
 use crate::exit::{Error, Status};
 
@@ -22,13 +22,13 @@ pub struct Allocations {
 }
 
 impl Allocations {
-    pub fn list(&self, sheet: &Sheet<'_>) -> Result<Status, Error> {
+    pub fn list(&self, printer: &Printer<'_>) -> Result<Status, Error> {
         let range = self.span.range()?;
         let wanted = |it: &Allocation| {
             it.size >= self.min_size && range.contains(&it.allocated_seq.unwrap_or(0))
         };
-        sheet.print(|reading, rows| {
-            let analysis = reading.analysis()?;
+        printer.print(|capture, rows| {
+            let analysis = capture.analysis()?;
             let all = analysis.allocations(self.limit.saturating_add(1), wanted)?;
             let _ = all.allocations.iter().take(self.limit).try_for_each(|one| rows.push(one));
 
@@ -44,7 +44,7 @@ impl Allocations {
             };
             let value = json!({ "bytes": all.peak_bytes, "seq": all.peak_seq });
             rows.add("peak", value, Vec::from_iter(all.peak_seq.map(peak)));
-            let devices = Device::all(reading);
+            let devices = Device::all(capture);
             let own = |it: &Device| {
                 format!("  Peak: {} on device {}", text::bytes(it.peak_bytes), it.ordinal)
             };
@@ -53,7 +53,7 @@ impl Allocations {
                 json!(devices),
                 devices.iter().filter(|_| devices.len() > 1).map(own).collect(),
             );
-            reading.notes.extend(analysis.notes());
+            rows.notes.extend(analysis.notes());
             Ok(())
         })
     }

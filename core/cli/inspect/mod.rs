@@ -1,25 +1,25 @@
 //! `hrr-pipe inspect`: what an archive holds, with no GPU and no ROCm.
 //!
-//! The queries are the archive library's. [`totals`] are small and are printed whole. Every other
-//! view is a [`Row`](sheet::Row) type, whose rows go through a [`Sheet`] as they are found.
+//! The queries are the analysis crate's. [`totals`] are small and are printed whole. Every other
+//! view is a [`Row`](printer::Row) type, whose rows go through a [`Printer`] as they are found.
 
 mod address;
 mod calls;
 mod code;
 mod memory;
-mod reading;
-mod sheet;
+mod printer;
 mod totals;
 
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
-use hrr_pipe_archive::{Archive, Numbering};
+use hrr_pipe_analysis::OpenedArchive;
+use hrr_pipe_archive::Numbering;
 use hrr_pipe_runner::unpacked::Unpacked;
 use hrr_pipe_sdk::{Address, text};
 
-use self::sheet::Sheet;
+use self::printer::Printer;
 use self::totals::Totals;
 use crate::console::{self, Listing};
 use crate::exit::{Error, Status};
@@ -76,22 +76,21 @@ impl Inspect {
             return Err(Error::new(Status::USAGE, "--address is a view of its own; give only one"));
         }
         let unpacked = setup::unpack(&self.archive)?;
+        let path = unpacked.as_ref().map_or(self.archive.clone(), Unpacked::path);
         let archive =
-            Archive::open(&unpacked.as_ref().map_or(self.archive.clone(), Unpacked::path))?;
+            OpenedArchive::new(&path, self.numbering.as_deref().and_then(Numbering::named))?;
         let processes = archive.select(&self.pid)?;
-        let numbering = self.numbering.as_deref().and_then(Numbering::named);
-        let sheet =
-            Sheet { archive: &archive, processes: &processes, numbering, format: self.format };
-        let totals = |top| Totals::of(&archive, &processes, numbering, top);
+        let printer = Printer { archive: &archive, processes: &processes, format: self.format };
+        let totals = |top| Totals::of(&archive, &processes, top);
         match (&self.view, self.address) {
             (None, None) => self.show(&totals(self.top)?, Totals::to_string),
-            (None, Some(address)) => address::explain(&sheet, address, self.at),
+            (None, Some(address)) => address::explain(&printer, address, self.at),
             (Some(View::Processes), _) => self.show(&totals(0)?, Totals::table),
-            (Some(View::Kernels), _) => calls::kernels(&sheet),
-            (Some(View::Launches(view)), _) => view.list(&sheet),
-            (Some(View::Events(view)), _) => view.list(&sheet),
-            (Some(View::Allocations(view)), _) => view.list(&sheet),
-            (Some(View::CodeObjects(view)), _) => view.list(&sheet),
+            (Some(View::Kernels), _) => calls::kernels(&printer),
+            (Some(View::Launches(view)), _) => view.list(&printer),
+            (Some(View::Events(view)), _) => view.list(&printer),
+            (Some(View::Allocations(view)), _) => view.list(&printer),
+            (Some(View::CodeObjects(view)), _) => view.list(&printer),
         }
     }
 
@@ -103,8 +102,8 @@ impl Inspect {
     }
 }
 
-impl From<hrr_pipe_archive::Error> for Error {
-    fn from(error: hrr_pipe_archive::Error) -> Self {
+impl From<hrr_pipe_analysis::Error> for Error {
+    fn from(error: hrr_pipe_analysis::Error) -> Self {
         Self::failed(error.to_string())
     }
 }

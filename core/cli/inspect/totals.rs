@@ -2,13 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use hrr_pipe_archive::{Archive, Error, Numbering, Process};
+use hrr_pipe_analysis::{Error, OpenedArchive, OpenedCapture};
+use hrr_pipe_archive::Process;
 use hrr_pipe_sdk::text::{bytes, escape};
 use serde::Serialize;
 
 use super::calls::{self, Kernel};
-use super::reading::Reading;
-use super::sheet::{or_dash, readable};
+use super::printer::{notes, or_dash, readable};
 
 #[derive(Serialize)]
 pub struct Totals {
@@ -57,15 +57,10 @@ struct Api {
 
 impl Totals {
     /// Fails only if no process can be read.
-    pub fn of(
-        archive: &Archive,
-        processes: &[&Process],
-        numbering: Option<&'static Numbering>,
-        top: usize,
-    ) -> Result<Self, Error> {
+    pub fn of(archive: &OpenedArchive, processes: &[&Process], top: usize) -> Result<Self, Error> {
         let mut first_error = None;
         let row = |process: &&Process| {
-            let counts = Reading::of(process, numbering).map(|reading| Counts::of(reading, top));
+            let counts = archive.read(process).map(|capture| Counts::of(&capture, top));
             let error = counts.as_ref().err().map(Error::to_string);
             let counts = counts.map_err(|error| _ = first_error.get_or_insert(error)).ok();
             Row { name: process.name(), pid: process.pid(), error, counts }
@@ -117,22 +112,22 @@ impl Totals {
 }
 
 impl Counts {
-    fn of(reading: Reading<'_>, top: usize) -> Self {
-        let summary = &reading.summary;
+    fn of(capture: &OpenedCapture, top: usize) -> Self {
+        let summary = &capture.summary;
         let apis = summary.apis.iter().take(top).map(|&(name, calls)| Api { name, calls });
         Self {
             format_version: summary.version,
             numbering: summary.numbering.map(|(numbering, _)| numbering.name()),
-            complete: summary.is_complete(reading.manifest.as_ref()),
+            complete: capture.is_complete(),
             events: summary.events,
-            launches: summary.is_decoded().then_some(summary.launches),
+            launches: capture.launches(),
             graph_launches: summary.is_decoded().then_some(summary.graph_launches),
             threads: summary.threads,
-            devices: Device::all(&reading),
+            devices: Device::all(capture),
             peak_bytes: summary.peak_bytes(),
             top_kernels: calls::by_count(summary).take(top).collect(),
             top_apis: apis.collect(),
-            notes: reading.notes,
+            notes: notes(capture),
         }
     }
 
@@ -142,13 +137,13 @@ impl Counts {
 }
 
 impl Device {
-    pub fn all(reading: &Reading<'_>) -> Vec<Self> {
+    pub fn all(capture: &OpenedCapture) -> Vec<Self> {
         let device = |(&ordinal, &peak_bytes)| Self {
             ordinal,
-            architecture: reading.architecture(ordinal).cloned(),
+            architecture: capture.architecture_of(Some(ordinal)).map(str::to_owned),
             peak_bytes,
         };
-        reading.summary.devices.iter().map(device).collect()
+        capture.summary.devices.iter().map(device).collect()
     }
 }
 
@@ -223,8 +218,8 @@ mod tests {
         }
         process.finish(End::Clean);
         std::fs::write(writer.process(2).finish(End::Killed).join("events.bin"), "junk").unwrap();
-        let archive = Archive::open(root.path())?;
-        Totals::of(&archive, &archive.select(pids)?, None, 2)
+        let archive = OpenedArchive::new(root.path(), None)?;
+        Totals::of(&archive, &archive.select(pids)?, 2)
     }
 
     #[test]

@@ -61,11 +61,13 @@ mod diagnosis;
 pub mod document;
 mod ending;
 mod export;
+mod fact;
 mod finding;
 mod fingerprint;
 mod grouping;
 mod lines;
 mod os_text;
+mod role;
 mod roles;
 mod serve;
 mod slots;
@@ -79,7 +81,7 @@ mod verdict;
 pub mod wire;
 
 pub use address::Address;
-pub use attempt::{Attempt, Fact, Log, LogStart, Origin};
+pub use attempt::{Attempt, Log, LogStart, Origin};
 pub use batch::{Batch, BatchEntry, Group, GroupStatus};
 pub use case::{Case, Input, Judged, JudgedCase, Listing, Opened, Results};
 pub use checkup::{Checkup, Health};
@@ -88,14 +90,16 @@ pub use diagnosis::{
     HazardKind, MemoryKind, Pointer, PointerState, Step, Suspect,
 };
 pub use ending::Ending;
+pub use fact::Fact;
 pub use finding::{
     AttemptRecord, Evidence, Finding, ProcessRow, Reproduction, SchemaVersion, SignatureCount,
 };
 pub use fingerprint::{digest, fingerprint};
 pub use lines::Lines;
 pub use os_text::OsText;
+pub use role::Role;
 pub use roles::{
-    Classify, Diagnose, Discover, Merge, Open, Parse, Preflight, Replay, Report, Role, Select,
+    Classify, Diagnose, Discover, Merge, Open, Parse, Preflight, Replay, Report, Select,
 };
 pub use slots::{
     Capture, CommandLine, Container, Device, DeviceGroups, Devices, Emulator, EmulatorInterface,

@@ -1,35 +1,11 @@
 //! A trait for each role.
 
-use std::fmt;
 use std::path::Path;
-
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::{
     Attempt, Batch, BatchEntry, Capture, Case, Devices, Fact, Finding, Group, Input, Listing,
-    LogStart, Opened, OsText, Plan, Playback, Result, Results, Slot, Stage, Stop, Unpack,
+    LogStart, Opened, OsText, Plan, Playback, Result, Results, Role, Slot, Stage, Stop, Unpack,
 };
-
-/// The job of a stage. Roles run in this order.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "each is the trait of the same name")]
-#[non_exhaustive]
-pub enum Role {
-    Open,
-    Discover,
-    Select,
-    Preflight,
-    Replay,
-    Parse,
-    Classify,
-    Diagnose,
-    Merge,
-    Report,
-}
 
 impl Role {
     /// The slot that every stage of this role fills.
@@ -41,12 +17,6 @@ impl Role {
             Self::Replay => Some(Plan::NAME),
             _ => None,
         }
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }
 

@@ -3,7 +3,8 @@
 //! The runtime's own word comes first. Then a launch that the replay waited for and that never
 //! finished, unless something else may have been running. Last, the only launch of the archive.
 
-use hrr_pipe_archive::function_of;
+use hrr_pipe_analysis::kinds;
+use hrr_pipe_gpu_code::function_of;
 use hrr_pipe_sdk::{Attribution, Fact, Finding, Log, Suspect};
 
 use crate::event::is_name;
@@ -47,7 +48,8 @@ pub(crate) fn attribute(
     record: &Record,
     finding: &mut Finding,
 ) {
-    (finding.kernel_name, finding.kernel_attribution) = (None, None);
+    finding.kernel_name = None;
+    finding.kernel_attribution = None;
     let named = decision.event.joined.field("kernel").filter(|name| is_name(name));
     if let Some(name) = named.filter(|_| decision.rule.blame != Blame::None) {
         let whole =
@@ -85,7 +87,8 @@ fn name_kernel(finding: &mut Finding, name: &str, attribution: Attribution) {
 
 fn suspect(finding: &mut Finding, seq: Option<u64>, kernel: Option<&str>, reason: &str) {
     let mut suspect = Suspect::default();
-    (suspect.seq, suspect.kernel) = (seq, kernel.map(str::to_owned));
+    suspect.seq = seq;
+    suspect.kernel = kernel.map(str::to_owned);
     suspect.reason = reason.to_owned();
     finding.suspects.push(suspect);
 }
@@ -102,18 +105,18 @@ fn running<'a>(decision: &Decision<'a>, record: &Record) -> Running<'a> {
     // Ranks share sequence ids, so one's `done` may have closed another's sync.
     let finished = |sync: &Fact| {
         rank::of(sync).is_some()
-            && facts(log, "sync_done")
+            && facts(log, kinds::SYNC_DONE)
                 .any(|done| done.line > sync.line && done.field("seq") == sync.field("seq"))
     };
-    let open: Vec<_> = facts(log, "sync_begin")
+    let open: Vec<_> = facts(log, kinds::SYNC_BEGIN)
         .filter(|sync| sync.line <= at && sync.field("ended") != Some("true") && !finished(sync))
         .collect();
-    let last_launch = facts(log, "launch").rfind(|launch| launch.line <= at);
+    let last_launch = facts(log, kinds::LAUNCH).rfind(|launch| launch.line <= at);
 
     if let Some(line) = first_report(decision) {
         let mut launch = Awaited::new(line);
         // A launch that began after the fault only inherited its error.
-        if facts(log, "sync_begin").any(|sync| at < sync.line && sync.line < line.line)
+        if facts(log, kinds::SYNC_BEGIN).any(|sync| at < sync.line && sync.line < line.line)
             && !open.iter().any(|sync| is_trace_of(sync, line))
         {
             return Running::Several(vec![launch]);
@@ -125,7 +128,7 @@ fn running<'a>(decision: &Decision<'a>, record: &Record) -> Running<'a> {
         return Running::One(launch);
     }
     if let Some(fatal) =
-        facts(log, "fatal").find(|fatal| fatal.field("cause").is_some() && fatal.line >= at)
+        facts(log, kinds::FATAL).find(|fatal| fatal.field("cause").is_some() && fatal.line >= at)
     {
         return match last_launch {
             _ if !fatal
@@ -134,7 +137,7 @@ fn running<'a>(decision: &Decision<'a>, record: &Record) -> Running<'a> {
             {
                 Running::NoKernel
             }
-            _ if facts(log, "multi_threaded").next().is_some() => Running::Unknown,
+            _ if facts(log, kinds::MULTI_THREADED).next().is_some() => Running::Unknown,
             trace => {
                 let trace = trace.filter(|trace| trace.field("seq") == fatal.field("index"));
                 let name = trace.and_then(|trace| trace.field("name"));
@@ -147,7 +150,7 @@ fn running<'a>(decision: &Decision<'a>, record: &Record) -> Running<'a> {
     let went_on = |fact: &Fact| {
         last.line < fact.line && fact.line < at && fact.field("seq") != last.field("seq")
     };
-    let overtaken = facts(log, "launch").chain(facts(log, "sync_done")).any(went_on);
+    let overtaken = facts(log, kinds::LAUNCH).chain(facts(log, kinds::SYNC_DONE)).any(went_on);
     if open.iter().all(|sync| alike(sync)) && !overtaken {
         Running::One(Awaited::new(last))
     } else {
@@ -162,25 +165,31 @@ fn first_report<'a>(decision: &Decision<'a>) -> Option<&'a Fact> {
     let mut later = (decision.log.facts.iter())
         .filter(|fact| lines.contains(&fact.line) && rank::may_share(fact, &decision.event.joined));
     let report = later.find(|fact| match fact.kind.as_str() {
-        "error_after_kernel" | "guard_fault" | "watchdog" | "launch_error" | "fatal" => true,
-        "event_failed" | "call_failed" => matches!(fact.field("code"), Some("700" | "719")),
+        kinds::ERROR_AFTER_KERNEL
+        | kinds::GUARD_FAULT
+        | kinds::WATCHDOG
+        | kinds::LAUNCH_ERROR
+        | kinds::FATAL => true,
+        kinds::EVENT_FAILED | kinds::CALL_FAILED => {
+            matches!(fact.field("code"), Some("700" | "719"))
+        }
         _ => false,
     })?;
-    (report.kind != "launch_error" && report.field("name").is_some()).then_some(report)
+    (report.kind != kinds::LAUNCH_ERROR && report.field("name").is_some()).then_some(report)
 }
 
 fn is_trace_of(trace: &Fact, report: &Fact) -> bool {
     let whole = report.field("name").unwrap_or_default();
     trace
         .field("name")
-        .is_some_and(|name| name == whole || name == hrr_pipe_archive::shortened(whole))
+        .is_some_and(|name| name == whole || name == hrr_pipe_gpu_code::shortened(whole))
 }
 
 /// With no trace, the index in the `Fatal` line that follows is the sequence id, if the archive
 /// has that kernel there.
 fn index_in_archive(launch: &Awaited<'_>, log: &Log, record: &Record) -> Option<u64> {
     let is_echo = |fact: &&Fact| {
-        matches!(&*fact.kind, "fatal" | "event_failed") && fact.line > launch.line.line
+        matches!(&*fact.kind, kinds::FATAL | kinds::EVENT_FAILED) && fact.line > launch.line.line
     };
     let index = log.facts.iter().find(is_echo)?.parse("index")?;
     record.launch(index, launch.name).map(|_| index)
@@ -236,7 +245,7 @@ fn doubt(recorded: Option<&Recorded>, record: &Record) -> Option<String> {
 
 /// With exactly one launch, no other kernel can have failed.
 fn infer(log: &Log, logs: &[Log], record: &Record, finding: &mut Finding) {
-    if facts(log, "sync_done").next().is_some() {
+    if facts(log, kinds::SYNC_DONE).next().is_some() {
         return;
     }
     let name = match record.capture() {
@@ -255,9 +264,9 @@ fn infer(log: &Log, logs: &[Log], record: &Record, finding: &mut Finding) {
 /// The row of `--info` output that shows one launch, if nothing else speaks of more.
 fn only_listed_launch(logs: &[Log]) -> Option<&Fact> {
     let all = |kind| logs.iter().flat_map(move |log| facts(log, kind));
-    let mut totals = all("info_kernels").chain(all("archive_totals")).peekable();
+    let mut totals = all(kinds::INFO_KERNELS).chain(all(kinds::ARCHIVE_TOTALS)).peekable();
     let one = totals.peek().is_some() && totals.all(|total| total.field("kernels") == Some("1"));
-    let row = all("info_launch").next().filter(|_| one)?;
+    let row = all(kinds::INFO_LAUNCH).next().filter(|_| one)?;
     let name = row.field("name").filter(|name| !name.ends_with("..."))?;
-    all("info_launch").all(|other| other.field("name") == Some(name)).then_some(row)
+    all(kinds::INFO_LAUNCH).all(|other| other.field("name") == Some(name)).then_some(row)
 }

@@ -1,6 +1,6 @@
 //! Completes a finding: its values, its caveats and its wording.
 
-use hrr_pipe_archive::{demangle, function_of};
+use hrr_pipe_gpu_code::{demangle, function_of};
 use hrr_pipe_sdk::{Fact, FaultClass, Finding, Log, Outcome, text};
 use serde_json::Value;
 

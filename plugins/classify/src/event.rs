@@ -1,5 +1,6 @@
 //! Joins the lines that one GPU fault prints, and keeps out those of any other.
 
+use hrr_pipe_analysis::kinds;
 use hrr_pipe_sdk::{Address, Fact, Log};
 
 /// How many lines apart two lines may be, if nothing else shows that they belong together.
@@ -30,12 +31,12 @@ impl<'a> Sort<'a> {
         let status =
             fact.field("status").map(|status| status.trim_start_matches("HSA_STATUS_ERROR_"));
         Some(match (fact.kind.as_str(), status) {
-            ("memory_fault" | "fault_bracket" | "page_fault", _)
-            | ("queue_abort", Some("MEMORY_FAULT")) => Self::Page,
-            ("queue_abort", Some(status)) => Self::Status(status),
-            ("queue_abort", None) => Self::Abort,
-            ("device_assert", _) => Self::Status("EXCEPTION"),
-            ("gpu_reset" | "ring_timeout" | "hardware_error", _) => Self::Reset,
+            (kinds::MEMORY_FAULT | kinds::FAULT_BRACKET | kinds::PAGE_FAULT, _)
+            | (kinds::QUEUE_ABORT, Some("MEMORY_FAULT")) => Self::Page,
+            (kinds::QUEUE_ABORT, Some(status)) => Self::Status(status),
+            (kinds::QUEUE_ABORT, None) => Self::Abort,
+            (kinds::DEVICE_ASSERT, _) => Self::Status("EXCEPTION"),
+            (kinds::GPU_RESET | kinds::RING_TIMEOUT | kinds::HARDWARE_ERROR, _) => Self::Reset,
             _ => return None,
         })
     }
@@ -112,7 +113,7 @@ impl<'a> Event<'a> {
 
     fn is_also(&self, fact: &Fact) -> bool {
         // Every thread that fails an assertion prints it, so the abort can be far away.
-        let awaited = self.joined.kind == "device_assert" && self.lines.len() == 1;
+        let awaited = self.joined.kind == kinds::DEVICE_ASSERT && self.lines.len() == 1;
         self.compare(fact).unwrap_or(fact.line < self.next_fault && (awaited || self.is_near(fact)))
     }
 
@@ -137,10 +138,10 @@ impl<'a> Event<'a> {
     fn take_dump(&mut self, log: &'a Log) {
         let of_kind = |kind| log.facts.iter().filter(move |fact| fact.kind == kind);
         let title = |dump: &Fact| {
-            of_kind("dump_kernel")
+            of_kind(kinds::DUMP_KERNEL)
                 .rfind(|name| name.line <= dump.line && dump.line - name.line <= ADJACENT)
         };
-        let mut dumps: Vec<_> = of_kind("dump")
+        let mut dumps: Vec<_> = of_kind(kinds::DUMP)
             .filter(|dump| {
                 self.compare(dump).unwrap_or(dump.line < self.next_fault && self.is_near(dump))
             })
@@ -152,18 +153,20 @@ impl<'a> Event<'a> {
                 if self.compare(dump).is_some()
                     || others.iter().all(|other| kernel(other) == kernel(dump)) =>
             {
-                let next = of_kind("dump").map(|other| other.line).find(|&line| line > dump.line);
+                let next =
+                    of_kind(kinds::DUMP).map(|other| other.line).find(|&line| line > dump.line);
                 let rows = dump.line..next.unwrap_or(u64::MAX).min(dump.line + DUMP_LINES);
-                let rows = of_kind("dump_row").filter(|row| rows.contains(&row.line));
+                let rows = of_kind(kinds::DUMP_ROW).filter(|row| rows.contains(&row.line));
                 let whole = Some(dump).filter(|dump| dump.field("grid").is_some());
                 title(dump).into_iter().chain(whole).chain(rows).for_each(|fact| self.take(fact));
             }
             // The dump goes to stdout, and all but its first line may be lost in the abort.
-            [] if of_kind("dump").next().is_none() => {
-                let aborts = || of_kind("queue_abort").filter(|abort| abort.line < self.next_fault);
+            [] if of_kind(kinds::DUMP).next().is_none() => {
+                let aborts =
+                    || of_kind(kinds::QUEUE_ABORT).filter(|abort| abort.line < self.next_fault);
                 let beside =
                     |name: &&Fact| aborts().any(|abort| abort.line.abs_diff(name.line) <= ADJACENT);
-                if let [name] = of_kind("dump_kernel").filter(beside).collect::<Vec<_>>()[..] {
+                if let [name] = of_kind(kinds::DUMP_KERNEL).filter(beside).collect::<Vec<_>>()[..] {
                     self.take(name);
                 }
             }
@@ -173,7 +176,7 @@ impl<'a> Event<'a> {
 
     /// The debug agent's wave names the kernel. Its disassembly may be of a function that it calls.
     fn take_wave(&mut self, log: &'a Log) {
-        for kind in ["stopped_wave", "disassembly"] {
+        for kind in [kinds::STOPPED_WAVE, kinds::DISASSEMBLY] {
             let lines = self.joined.line..self.next_fault;
             let named = |fact: &&Fact| {
                 fact.kind == kind && lines.contains(&fact.line) && fact.field("kernel").is_some()
@@ -189,8 +192,10 @@ impl<'a> Event<'a> {
 fn completes(head: &Fact, fact: &Fact) -> bool {
     let distance = fact.line.saturating_sub(head.line);
     match fact.kind.as_str() {
-        "kernel_bracket" | "fault_rest" => distance <= WRAPPED,
-        "fault_page" | "fault_client" => head.kind == "page_fault" && distance <= DUMP_LINES,
+        kinds::KERNEL_BRACKET | kinds::FAULT_REST => distance <= WRAPPED,
+        kinds::FAULT_PAGE | kinds::FAULT_CLIENT => {
+            head.kind == kinds::PAGE_FAULT && distance <= DUMP_LINES
+        }
         _ => false,
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! The answer goes into fields of facts, and `playback.toml` words it.
 
-use hrr_pipe_archive::Spelling;
-use hrr_pipe_archive::explain::NEAR_NULL;
-use hrr_pipe_archive::playback::{Culprit, Handling, Loss, Playback, ReplayLog, Ruling, Symptom};
+use hrr_pipe_analysis::explain::NEAR_NULL;
+use hrr_pipe_analysis::kinds;
+use hrr_pipe_analysis::playback::{Culprit, Handling, Loss, Playback, ReplayLog, Ruling, Symptom};
+use hrr_pipe_gpu_code::LoggedName;
 use hrr_pipe_sdk::{Address, Fact, FaultClass, Finding, Log, Outcome};
 
 use crate::record::Record;
@@ -19,8 +20,8 @@ pub(crate) fn mark_calls(mut log: Log) -> Log {
         let Some(api) = fact.field("api") else { continue };
         let handling = Playback::default().skipping([api].into_iter()).handling(api);
         let mark = match &*fact.kind {
-            "fatal" | "event_failed" if Playback::may_refuse(api) => "refused",
-            "not_replayed" if handling != Handling::Replayed => "skipped",
+            kinds::FATAL | kinds::EVENT_FAILED if Playback::may_refuse(api) => "refused",
+            kinds::NOT_REPLAYED if handling != Handling::Replayed => "skipped",
             _ => continue,
         };
         fact.fields.insert("handling".to_owned(), mark.to_owned());
@@ -38,7 +39,8 @@ pub(crate) fn consult(
     let failure = &mut decision.event.joined;
     let log = ReplayLog { log: decision.log, line: failure.line };
     let is_replay = record.replayed && record.capture().is_some() || ReplayLog::is_replay(log.log);
-    let Some(symptom) = symptom(failure, blamed).filter(|_| is_replay || log.has("null_passed"))
+    let Some(symptom) =
+        symptom(failure, blamed).filter(|_| is_replay || log.has(kinds::NULL_PASSED))
     else {
         return Vec::new();
     };
@@ -71,7 +73,7 @@ fn symptom(failure: &Fact, blamed: &Finding) -> Option<Symptom> {
 fn from_the_log(log: &ReplayLog<'_>, blamed: &Finding, symptom: Symptom) -> Option<Ruling> {
     let playback = log.playback(None);
     let skipped = |losses: &[Loss]| {
-        let mut apis = log.earlier("not_replayed").filter_map(|fact| fact.field("api"));
+        let mut apis = log.earlier(kinds::NOT_REPLAYED).filter_map(|fact| fact.field("api"));
         apis.find(|api| losses.iter().any(|&it| playback.handling(api) == Handling::Skipped(it)))
     };
     let is_near_null = matches!(symptom, Symptom::Access(address) if address < NEAR_NULL);
@@ -79,7 +81,7 @@ fn from_the_log(log: &ReplayLog<'_>, blamed: &Finding, symptom: Symptom) -> Opti
         || (symptom == Symptom::Fault && blamed.outcome == Outcome::Maf)
         || symptom == Symptom::WrongData;
     let sure = if is_near_null { Culprit::Playback } else { Culprit::Either };
-    let shows_nulls = log.has("pointer") || log.has("null_passed");
+    let shows_nulls = log.has(kinds::POINTER) || log.has(kinds::NULL_PASSED);
     let nulled = nulled_argument(log, blamed).filter(|_| may_be_null);
     let (culprit, reason) = match (nulled, skipped(&[Loss::Pointer])) {
         _ if symptom == Symptom::Error => return None,
@@ -87,7 +89,7 @@ fn from_the_log(log: &ReplayLog<'_>, blamed: &Finding, symptom: Symptom) -> Opti
             (sure, format!("Playback skipped `{api}`, and passes null for the pointer it gave."))
         }
         (Some(fact), _) => (
-            if fact.kind == "null_passed" { sure } else { Culprit::Either },
+            if fact.kind == kinds::NULL_PASSED { sure } else { Culprit::Either },
             format!(
                 "The replay passed null for argument {}, whose recorded pointer {} is in no live \
                  allocation. Only the archive tells whether that was freed or never recorded.",
@@ -112,12 +114,12 @@ fn from_the_log(log: &ReplayLog<'_>, blamed: &Finding, symptom: Symptom) -> Opti
 /// The line that shows a null made for the failing kernel. One made for a kernel that finished moves
 /// no blame.
 fn nulled_argument<'a>(log: &ReplayLog<'a>, blamed: &Finding) -> Option<&'a Fact> {
-    let mut kernel = blamed.kernel_name.as_deref().map(Spelling::new);
-    let warned = log.earlier("null_passed").rfind(|fact| {
+    let mut kernel = blamed.kernel_name.as_deref().map(LoggedName::new);
+    let warned = log.earlier(kinds::NULL_PASSED).rfind(|fact| {
         let name = fact.field("name").unwrap_or_default();
-        kernel.as_mut().is_none_or(|kernel| kernel.fits(name.as_bytes()))
+        kernel.as_mut().is_none_or(|kernel| kernel.matches(name.as_bytes()))
     });
-    let finished = log.earlier("sync_done").next_back().map(|done| done.line);
+    let finished = log.earlier(kinds::SYNC_DONE).next_back().map(|done| done.line);
     let mut lines = log.pointer_lines().filter(|(fact, _)| Some(fact.line) > finished);
     warned.or(lines.rfind(|&(_, (recorded, live))| recorded != 0 && live == 0).map(|(it, _)| it))
 }

@@ -6,8 +6,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use hrr_pipe_archive::playback::{ReplayLog, Ruling, Symptom};
-use hrr_pipe_archive::{Lookup, Spelling, shortened};
+use hrr_pipe_analysis::Lookup;
+use hrr_pipe_analysis::playback::{ReplayLog, Ruling, Symptom};
+use hrr_pipe_gpu_code::{LoggedName, shortened};
 use hrr_pipe_sdk::{Attempt, Capture, Ending, Finding, Log, Origin, Plan, Result, tracing};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -72,14 +73,15 @@ impl Record {
     fn ask<T: Serialize + DeserializeOwned>(
         &self,
         question: &str,
-        look_up: impl FnOnce(&Lookup) -> Result<T, hrr_pipe_archive::Error>,
+        look_up: impl FnOnce(&Lookup) -> Result<T, hrr_pipe_analysis::Error>,
     ) -> Option<T> {
         let (key, mut answers) = (format!("hrr/{question}"), self.answers.borrow_mut());
         if let Some(known) = answers.get(&key) {
             return T::deserialize(known).ok();
         }
         let capture = self.capture.as_ref().filter(|_| !self.shared && !self.archive_gone)?;
-        let answer = Lookup::new(&capture.path, capture.numbering.as_ref()?, &capture.index)
+        let answer = Lookup::of(capture)
+            .transpose()?
             .and_then(|lookup| look_up(&lookup))
             .inspect_err(|error| tracing::debug!("the archive cannot be consulted: {error}"))
             .ok()?;
@@ -122,8 +124,8 @@ impl Record {
 
     /// The whole name of a kernel whose name was cut short, if only one of the archive's fits.
     pub fn complete(&self, cut: &str) -> Option<&str> {
-        let mut spelling = Spelling::new(cut);
-        let mut fitting = self.kernels.iter().filter(|name| spelling.fits(name.as_bytes()));
+        let mut spelling = LoggedName::new(cut);
+        let mut fitting = self.kernels.iter().filter(|name| spelling.matches(name.as_bytes()));
         fitting.next().filter(|_| fitting.next().is_none()).map(String::as_str)
     }
 

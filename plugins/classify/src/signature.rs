@@ -1,6 +1,6 @@
 //! A name for a failure that is equal across runs, such as `hang:at::native::reduce_kernel#1f0a33c2`.
 
-use hrr_pipe_archive::instance_of;
+use hrr_pipe_gpu_code::instance_of;
 use hrr_pipe_sdk::FaultClass;
 
 pub(crate) fn of(class: &FaultClass, cause: Option<String>, kernel: Option<&str>) -> String {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use hrr_pipe_analysis::kinds;
 use hrr_pipe_sdk::{Fact, Finding, Log};
 
 use crate::condition::Scene;
@@ -23,7 +24,9 @@ impl<'a> Decision<'a> {
         if let Some((order, rule)) = best_rule(rules, scene, self.log, &self.event.joined)
             && let Some(class) = rules.class(&rule.class)
         {
-            (self.order, self.rule, self.class) = (order, rule, class);
+            self.order = order;
+            self.rule = rule;
+            self.class = class;
         }
     }
 
@@ -38,7 +41,8 @@ impl<'a> Decision<'a> {
     /// Among logs, whose lines cannot be put in order, the one that says the most leads.
     fn merit(&self) -> impl Ord + use<> {
         let fields = &self.event.joined.fields;
-        let traced = |fact: &Fact| matches!(&*fact.kind, "sync_begin" | "error_after_kernel");
+        let traced =
+            |fact: &Fact| matches!(&*fact.kind, kinds::SYNC_BEGIN | kinds::ERROR_AFTER_KERNEL);
         let has_kernel = fields.contains_key("kernel") || self.log.facts.iter().any(traced);
         (self.rule.rank(), has_kernel, fields.contains_key("address"), Reverse(self.order))
     }

@@ -1,5 +1,6 @@
 //! Mends a kernel name that a paste broke over several lines, or that the runtime cut short.
 
+use hrr_pipe_analysis::kinds;
 use hrr_pipe_sdk::{Fact, Log};
 
 /// How a name ends that was cut short.
@@ -29,11 +30,12 @@ fn whole_name(start: &Fact, log: &Log) -> Option<String> {
     let mut line = start.line;
     loop {
         line = line.checked_add(1)?;
-        let is_next =
-            |fact: &&Fact| fact.line == line && matches!(&*fact.kind, "name_rest" | "name_end");
+        let is_next = |fact: &&Fact| {
+            fact.line == line && matches!(&*fact.kind, kinds::NAME_REST | kinds::NAME_END)
+        };
         let next = log.facts.iter().find(is_next)?;
         name = joined(&name, next.field("part")?);
-        if next.kind == "name_end" {
+        if next.kind == kinds::NAME_END {
             // Otherwise a part is missing, or the lines were another's.
             let closed = |(open, close)| name.matches(open).count() == name.matches(close).count();
             return [('(', ')'), ('<', '>')].into_iter().all(closed).then_some(name);

@@ -106,7 +106,7 @@ fn an_archive_with_graphs_that_cannot_be_consulted_blames_no_kernel() {
 #[test]
 fn a_shortened_name_is_completed_only_if_the_archive_agrees() {
     let whole = "k".repeat(200);
-    let short = hrr_pipe_archive::shortened(&whole);
+    let short = hrr_pipe_gpu_code::shortened(&whole);
     for (logged, expected) in [(&*short, &*whole), ("another", "another")] {
         let (_dir, attempt) =
             replayed(|process, _| log([awaiting(process.launch(&*whole), logged), fault(2)]));

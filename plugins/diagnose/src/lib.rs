@@ -1,6 +1,6 @@
 //! `hrr/diagnose`: explains a verdict from the archive alone, with no GPU.
 //!
-//! The ledger and its queries are in `hrr_pipe_archive::explain`. This stage decides what a log
+//! The ledger and its queries are in `hrr_pipe_analysis::explain`. This stage decides what a log
 //! entitles it to ask. The workload's own log speaks of the archive's addresses and of its last
 //! moment. A [`replay`]'s speaks of other addresses and of some earlier event, and must say which.
 //! [`advice`] turns the answer into next steps, and [`targets`] explains an `arch_mismatch`.
@@ -9,9 +9,9 @@ mod advice;
 mod replay;
 mod targets;
 
-use hrr_pipe_archive::explain::{Analysis, Explanation, Question, Subject, page_or_byte};
-use hrr_pipe_archive::playback::{Playback, ReplayLog};
-use hrr_pipe_archive::{Error, Lookup};
+use hrr_pipe_analysis::explain::{Analysis, Explanation, Question, Subject, page_or_byte};
+use hrr_pipe_analysis::playback::{Playback, ReplayLog};
+use hrr_pipe_analysis::{Error, Lookup};
 use hrr_pipe_sdk::{
     AddressSource, Attempt, Capture, Diagnose, FaultClass, Finding, NoSettings, Origin, OsText,
     Outcome, Result, Slot, Stage, Suspect, register,
@@ -45,9 +45,8 @@ impl Diagnose for Diagnoser {
         if capture.tail_lost && !finding.is_gpu_fault() && attempt.origin != Origin::Workload {
             finding.next_step(advice::KEEP_A_HANG);
         }
-        if let Some(numbering) = &capture.numbering
-            && attempt.origin != Origin::Relaunched
-            && let Err(error) = self.examine(attempt, &capture, numbering, finding)
+        if attempt.origin != Origin::Relaunched
+            && let Err(error) = self.examine(attempt, &capture, finding)
         {
             finding.note(format!("The archive could not be read again for a diagnosis: {error}."));
         }
@@ -60,17 +59,16 @@ impl Diagnoser {
         &mut self,
         attempt: &Attempt,
         capture: &Capture,
-        numbering: &str,
         finding: &mut Finding,
     ) -> Result<(), Error> {
-        let lookup = || Lookup::new(&capture.path, numbering, &capture.index);
+        let Some(lookup) = Lookup::of(capture)? else { return Ok(()) };
         let known = self
             .last
             .take()
             .filter(|last| (&last.0, last.1) == (&capture.path, capture.stopped_ns));
         let analysis = match known {
             Some((.., analysis)) => analysis,
-            None => Analysis::new(lookup()?, capture.architecture.as_deref())?,
+            None => Analysis::new(lookup.clone(), capture.architecture.as_deref())?,
         };
         let (.., analysis) = self.last.insert((capture.path.clone(), capture.stopped_ns, analysis));
 
@@ -83,13 +81,13 @@ impl Diagnoser {
             // The work that a broken card happened to be running is no suspect.
             _ if class == FaultClass::HARDWARE_ERROR => None,
             _ if finding.outcome == Outcome::Pass => {
-                let unmapped = Playback::of(capture.format_version).unmapped_pointers(&lookup()?)?;
+                let unmapped = Playback::of(capture.format_version).unmapped_pointers(&lookup)?;
                 unmapped.into_iter().for_each(|note| finding.note(note));
                 None
             }
             Some(log) if attempt.origin != Origin::Workload || ReplayLog::is_replay(log.log) => {
                 let replay = Replay { log, capture, shared: attempt.shared };
-                replay.explain(analysis, &lookup()?, finding)?
+                replay.explain(analysis, &lookup, finding)?
             }
             Some(_) if finding.is_gpu_fault() => {
                 Some(of_workload(analysis, attempt, capture, finding)?)
@@ -154,7 +152,8 @@ fn adopt(answer: Explanation, capture: &Capture, finding: &mut Finding) {
     }
     let linked = suspects.iter().take_while(|ours| has_address && ours.argument.is_some()).count();
     suspects.splice(linked..linked, logged);
-    (finding.suspects, finding.timeline) = (suspects, timeline);
+    finding.suspects = suspects;
+    finding.timeline = timeline;
     finding.diagnosis = diagnosis.or(finding.diagnosis.take());
     notes.into_iter().for_each(|note| finding.note(note));
     advice::advise(finding, tied, capture);

@@ -4,11 +4,12 @@
 //! what playback is known to do with a pointer that it cannot map. The ledger is taken as of the
 //! event that failed: at the end of a capture, everything has been freed.
 
-use hrr_pipe_archive::explain::{
+use hrr_pipe_analysis::explain::{
     Analysis, Explanation, NEAR_NULL, Question, Subject, page_or_byte,
 };
-use hrr_pipe_archive::playback::{Culprit, FreedPointer, ReplayLog, Ruling, Symptom};
-use hrr_pipe_archive::{Error, Lookup};
+use hrr_pipe_analysis::kinds;
+use hrr_pipe_analysis::playback::{Culprit, FreedPointer, ReplayLog, Ruling, Symptom};
+use hrr_pipe_analysis::{Error, Lookup};
 use hrr_pipe_sdk::{
     Action, AddressSource, Attribution, Capture, DiagnosisKind, FaultClass, Finding, Owner,
     PointerState,
@@ -114,7 +115,7 @@ impl Replay<'_> {
         let Some(mut answer) = answer.filter(|answer| answer.diagnosis.is_some()) else {
             // With several processes, the step is to name one, and merge gives it.
             if !self.shared {
-                finding.next_step(if self.log.has("pointer") || self.log.has("event") {
+                finding.next_step(if self.log.has(kinds::POINTER) || self.log.has(kinds::EVENT) {
                     NEAR_NO_ARGUMENT
                 } else {
                     GET_A_MAPPING
@@ -157,7 +158,7 @@ impl Replay<'_> {
         let Some(diagnosis) = &mut answer.diagnosis else { return Ok(None) };
 
         // A line from before the last event may be of an earlier allocation at the same address.
-        let starts = self.log.earlier("event").chain(self.log.earlier("launch"));
+        let starts = self.log.earlier(kinds::EVENT).chain(self.log.earlier(kinds::LAUNCH));
         let current = starts.map(|fact| fact.line).max();
         let is_current = self.log.pointer_lines().any(|(fact, (recorded, live))| {
             current.is_some_and(|start| fact.line > start) && recorded == *anchor && live != 0

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use hrr_pipe_archive::code;
+use hrr_pipe_analysis::code;
+use hrr_pipe_archive::Process;
 use hrr_pipe_sdk::{Capture, Finding, text};
 
 /// A framework registers thousands of bundles, all built alike.
 const SAMPLE: usize = 64;
 
 pub fn explain(capture: &Capture, finding: &mut Finding) {
-    let stored = code::list(&capture.path).unwrap_or_default();
-    let objects: Vec<_> = stored.iter().take(SAMPLE).filter_map(|it| it.read().ok()).collect();
+    let stored = Process::open(&capture.path).ok().and_then(|process| code::list(&process).ok());
+    let stored = stored.unwrap_or_default();
+    let objects: Vec<_> = stored.iter().take(SAMPLE).filter_map(|it| code::read(it).ok()).collect();
     let targets: BTreeSet<_> = objects.iter().flat_map(|object| object.targets()).collect();
     if !targets.is_empty() {
         let targets: Vec<_> =

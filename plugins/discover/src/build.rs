@@ -9,8 +9,7 @@ use std::time::Duration;
 use hrr_pipe_sdk::{Result, Stop};
 use hrr_pipe_supervise::{Options, is_executable};
 
-use crate::native::PROGRAM;
-use crate::settings::Settings;
+use crate::settings::{PROGRAM, Settings};
 
 const LIMIT: Duration = Duration::from_secs(3600);
 

@@ -4,13 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use hrr_pipe_sdk::{Checkup, Container, DeviceGroups, Mount, OsText, Playback, Result, Stop};
-use hrr_pipe_supervise::{Error, Options, Output, on_path};
+use hrr_pipe_supervise::{Options, Output, on_path};
 
 use crate::settings::Settings;
 use crate::{libraries, native, podman, probe};
-
-/// A large image can take this long to start.
-const LIMIT: Duration = Duration::from_secs(120);
 
 /// These images keep ROCm in a Python package.
 const VLLM_LIBRARIES: &str = "/opt/python/lib/python3.13/site-packages/_rocm_sdk_core/lib";
@@ -51,24 +48,6 @@ pub fn find(settings: &Settings, image: &str) -> Result<Playback> {
     probe::learn(&mut playback)?;
     libraries::read_versions(&files, &mut playback);
     Ok(playback)
-}
-
-/// Runs a probe in a fresh container, which is gone afterwards however the probe ends.
-pub fn run(
-    container: &Container,
-    library_path: Option<&OsText>,
-    command: &[OsText],
-) -> Result<Output, Error> {
-    let variable = library_path.map(|path| ["-e".to_owned(), format!("LD_LIBRARY_PATH={path}")]);
-    let options: Vec<_> = variable.into_iter().flatten().map(OsText::new).collect();
-    let (words, remove) = container.run(&options, command);
-    let clean_up = remove.iter().map(|word| word.as_os_str().to_owned()).collect();
-    hrr_pipe_supervise::output(
-        hrr_pipe_supervise::command(&words),
-        b"",
-        LIMIT,
-        &Options { clean_up, core_limit: None },
-    )
 }
 
 /// The engine's command.
@@ -121,17 +100,17 @@ fn library_files(
     let script =
         ["sh", "-c", r#"for dir; do ls "$dir" 2>/dev/null; done; exit 0"#, "sh"].map(OsText::new);
     let command = [&script, &playback.library_path[..]].concat();
-    let mut listing = run(container, None, &command)?;
+    let mut listing = probe::run_in_container(container, None, &command)?;
     let failed_with = |output: &Output, words: &str| {
         !output.status.success() && output.stderr.to_lowercase().contains(words)
     };
     if may_sudo && failed_with(&listing, "permission denied") && !on_path("sudo").is_empty() {
         container.engine.splice(0..0, ["sudo", "-n"].map(OsText::new));
-        listing = run(container, None, &command)?;
+        listing = probe::run_in_container(container, None, &command)?;
     }
     if NO_INIT.iter().any(|words| failed_with(&listing, words)) {
         container.lacks_init = true;
-        listing = run(container, None, &command)?;
+        listing = probe::run_in_container(container, None, &command)?;
     }
     // The script itself cannot fail.
     if listing.status.success() {
@@ -155,7 +134,8 @@ fn library_files(
 }
 
 fn locate(container: &Container) -> Result<String> {
-    let found = run(container, None, &["sh", "-lc", FIND_PLAYBACK].map(OsText::new))?;
+    let found =
+        probe::run_in_container(container, None, &["sh", "-lc", FIND_PLAYBACK].map(OsText::new))?;
     // A login shell may greet first.
     let path = found
         .stdout

@@ -5,10 +5,8 @@ use std::path::{Path, PathBuf};
 use hrr_pipe_sdk::{OsText, Playback, Result, Stop};
 use hrr_pipe_supervise::{is_executable, on_path};
 
-use crate::settings::Settings;
+use crate::settings::{PROGRAM, Settings};
 use crate::{build, libraries, probe};
-
-pub const PROGRAM: &str = "hrr-playback";
 
 /// The first build that reads `format`; else the first that does not say what it reads; else the
 /// first. Builds are probed only as far as needed, and remembered in `probed`.

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use hrr_pipe_sdk::{Checkup, OsText, Playback};
+use hrr_pipe_sdk::{Checkup, Container, OsText, Playback};
 use hrr_pipe_supervise::{Error, Options, Output};
 
-use crate::container;
-
 const LIMIT: Duration = Duration::from_secs(10);
+
+/// A large image can take this long to start.
+const CONTAINER_LIMIT: Duration = Duration::from_secs(120);
 
 /// Fills in its flags, format and HIP version.
 ///
@@ -27,10 +28,28 @@ pub fn learn(playback: &mut Playback) -> Result<(), Error> {
     Ok(())
 }
 
+/// Runs a probe in a fresh container, which is gone afterwards however the probe ends.
+pub fn run_in_container(
+    container: &Container,
+    library_path: Option<&OsText>,
+    command: &[OsText],
+) -> Result<Output, Error> {
+    let variable = library_path.map(|path| ["-e".to_owned(), format!("LD_LIBRARY_PATH={path}")]);
+    let options: Vec<_> = variable.into_iter().flatten().map(OsText::new).collect();
+    let (words, remove) = container.run(&options, command);
+    let clean_up = remove.iter().map(|word| word.as_os_str().to_owned()).collect();
+    hrr_pipe_supervise::output(
+        hrr_pipe_supervise::command(&words),
+        b"",
+        CONTAINER_LIMIT,
+        &Options { clean_up, core_limit: None },
+    )
+}
+
 fn ask(playback: &Playback, flag: &str) -> Result<Option<Output>, Error> {
     let words = [playback.program.clone(), OsText::new(flag)];
     let answer = match &playback.container {
-        Some(inside) => container::run(inside, playback.library_variable().as_ref(), &words),
+        Some(inside) => run_in_container(inside, playback.library_variable().as_ref(), &words),
         None => {
             let mut command = hrr_pipe_supervise::command(&words);
             command

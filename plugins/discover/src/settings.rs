@@ -6,6 +6,8 @@ use hrr_pipe_sdk::{Problem, Result, SettingPath};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub const PROGRAM: &str = "hrr-playback";
+
 pub const ENV: &[(&str, &str)] = &[
     ("HRR_PLAYBACK", "playback"),
     ("ROCM_PATH", "rocm-path"),

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use hrr_pipe_archive::{Archive, Error, Numbering, Pack, Process, tree_of};
+use hrr_pipe_analysis::{Error, OpenedArchive, OpenedCapture};
+use hrr_pipe_archive::{Archive, Numbering, Process, tree_of};
 use hrr_pipe_sdk::{
     Input, Listing, Open, Opened, OsText, Problem, ProcessRow, Result, Stage, Stop, Unpack,
     fingerprint, register, text,
@@ -11,7 +12,7 @@ use hrr_pipe_supervise::interrupt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::reading::{Machine, Reading};
+use crate::pack::{self, Pack};
 use crate::{case, search};
 
 /// How many unreadable processes get a note each.
@@ -48,14 +49,11 @@ impl Stage for OpenHrr {
 
 impl Open for OpenHrr {
     fn open(&mut self, input: &Input) -> Result<Opened> {
-        let archive = Archive::open(&input.path)?;
+        let archive = OpenedArchive::new(&input.path, self.numbering)?;
         let wanted = archive.select(&input.pids)?;
-        let readings: Vec<_> = archive
-            .processes()
-            .iter()
-            .map(|process| Reading::of(process, self.numbering))
-            .collect();
-        let all = || archive.processes().iter().zip(&readings);
+        let captures: Vec<_> =
+            archive.processes().iter().map(|process| archive.read(process)).collect();
+        let all = || archive.processes().iter().zip(&captures);
         let is_wanted = |process: &Process| wanted.iter().any(|one| std::ptr::eq(*one, process));
 
         let candidates = || all().filter(|(process, _)| is_wanted(process)).map(|(_, read)| read);
@@ -67,19 +65,17 @@ impl Open for OpenHrr {
         }
         let chosen = if input.pids.is_empty() { choose(readable) } else { readable };
 
-        let needs_sibling = chosen.iter().any(|reading| reading.machine().is_none());
-        let sibling = needs_sibling.then(|| Machine::of_any(&archive.family())).flatten();
-        let notes = unreadable_notes(readings.iter().filter_map(|read| read.as_ref().err()));
+        let notes = unreadable_notes(captures.iter().filter_map(|read| read.as_ref().err()));
         let mut opened = Opened::default();
-        for reading in &chosen {
-            let mut case = case::make(reading, sibling.as_ref())?;
+        for capture in &chosen {
+            let mut case = case::make(capture)?;
             case.finding.notes.extend(notes.iter().cloned());
             opened.cases.push(case);
         }
         for (process, read) in all() {
             // Nothing shows that an unreadable or an empty process is not worth it.
-            let is_blank = read.as_ref().map_or(true, Reading::is_empty);
-            let triaged = chosen.iter().any(|reading| std::ptr::eq(reading.process, process))
+            let is_blank = read.as_ref().map_or(true, OpenedCapture::is_empty);
+            let triaged = chosen.iter().any(|capture| capture.process.path() == process.path())
                 || (is_blank && is_wanted(process));
             opened.processes.push(row(process, read, triaged));
         }
@@ -87,7 +83,8 @@ impl Open for OpenHrr {
     }
 
     fn protected(&mut self, input: &Input) -> Result<Vec<OsText>> {
-        Ok(tree_of(&input.path).map(OsText::new).into_iter().collect())
+        let file = || pack::file_on(&input.path).or_else(|| input.path.canonicalize().ok());
+        Ok(tree_of(&input.path).or_else(file).map(OsText::new).into_iter().collect())
     }
 
     fn list(&mut self, path: &Path) -> Result<Listing> {
@@ -108,7 +105,7 @@ impl Open for OpenHrr {
     fn unpack(&mut self, order: &Unpack) -> Result<()> {
         let gone = || Stop::fail(format!("{} is no longer a packed file; run again", order.input));
         let pack = Pack::at(&order.input)?.ok_or_else(gone)?;
-        Ok(pack.unpack(order, || interrupt::pending().is_some())?)
+        pack.unpack(order, || interrupt::pending().is_some())
     }
 }
 
@@ -116,24 +113,24 @@ register!(OpenHrr as open);
 
 /// All that launched work, else the busiest, so that there is always a finding. A clean exit clears
 /// no process, since one may survive its fault while a launcher kills its healthy siblings.
-fn choose<'r, 'p>(readable: Vec<&'r Reading<'p>>) -> Vec<&'r Reading<'p>> {
-    let workers: Vec<_> = readable.iter().copied().filter(|one| one.may_have_worked()).collect();
+fn choose(readable: Vec<&OpenedCapture>) -> Vec<&OpenedCapture> {
+    let workers: Vec<_> = readable.iter().copied().filter(|one| one.may_have_launched()).collect();
     let busiest = readable.into_iter().rev().max_by_key(|one| {
         let events = one.summary.events;
-        (events > 0 && one.died(), events)
+        (events > 0 && one.crashed(), events)
     });
     if workers.is_empty() { Vec::from_iter(busiest) } else { workers }
 }
 
-fn row(process: &Process, read: &Result<Reading<'_>, Error>, triaged: bool) -> ProcessRow {
+fn row(process: &Process, read: &Result<OpenedCapture, Error>, triaged: bool) -> ProcessRow {
     let mut row = ProcessRow::default();
     row.pid = process.pid();
     row.triaged = triaged;
     match read {
-        Ok(reading) => {
-            row.complete = Some(reading.is_complete());
-            row.events = Some(reading.summary.events);
-            row.launches = reading.launches();
+        Ok(capture) => {
+            row.complete = Some(capture.is_complete());
+            row.events = Some(capture.summary.events);
+            row.launches = capture.launches();
         }
         Err(error) => row.error = Some(error.to_string()),
     }

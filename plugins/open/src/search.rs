@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hrr_pipe_archive::{Archive, Pack, is_litter};
+use hrr_pipe_archive::Archive;
+use hrr_pipe_archive::layout::{EVENTS, is_ignored, is_named_capture, is_store, pid_in_name};
 use hrr_pipe_sdk::{Listing, OsText, Result, Stop, Unpack};
+
+use crate::pack::Pack;
 
 /// What looks like an archive and cannot be read is listed too, so that opening it tells why.
 pub fn search(path: &Path) -> Result<Listing> {
@@ -56,7 +59,7 @@ impl Search {
             self.seen.extend(own.filter_map(|entry| entry.canonicalize().ok()));
         }
         for (entry, kind) in entries {
-            if entry.file_name().is_some_and(is_litter) || Unpack::folder_of(&entry).is_some() {
+            if entry.file_name().is_some_and(is_ignored) || Unpack::folder_of(&entry).is_some() {
                 continue;
             } else if kind.is_symlink() {
                 self.link(&entry, path);
@@ -105,15 +108,5 @@ fn entries(folder: &Path) -> io::Result<Vec<(PathBuf, std::fs::FileType)>> {
 }
 
 fn makes_a_capture(entry: &Path) -> bool {
-    let name = entry.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let is_process = name.strip_prefix("pid-").is_some_and(|pid| pid.parse::<u32>().is_ok());
-    name == "events.bin" || (is_process && entry.is_dir())
-}
-
-fn is_store(entry: &Path) -> bool {
-    ["blobs", "code_objects", "regions"].iter().any(|name| entry.ends_with(name))
-}
-
-fn is_named_capture(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "hrr")
+    entry.ends_with(EVENTS) || (pid_in_name(entry).is_some() && entry.is_dir())
 }

@@ -151,7 +151,7 @@ fn names_that_span_lines_are_quoted_in_both_spellings() {
         process.launch(name);
     }
     let (case, _) = only_case(&process.finish(End::Clean));
-    assert_eq!(case.quoted, ["a\rb", &hrr_pipe_archive::shortened(&long), &long]);
+    assert_eq!(case.quoted, ["a\rb", &hrr_pipe_gpu_code::shortened(&long), &long]);
 }
 
 #[test]

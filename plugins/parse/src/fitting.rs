@@ -63,7 +63,8 @@ impl Fitting {
         };
         self.frequent = (0..counts.len()).filter(|&rule| is_frequent(rule)).map(frequent).collect();
         let others = grammar.trigger_literals().filter(|&(rule, _)| !is_frequent(rule));
-        (self.sieve, self.fitted_at) = (Some(Sieve::new(others, sample)), self.bytes_read);
+        self.sieve = Some(Sieve::new(others, sample));
+        self.fitted_at = self.bytes_read;
     }
 }
 

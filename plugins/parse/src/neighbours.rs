@@ -43,13 +43,15 @@ impl Neighbours {
         for (start, centre) in centres {
             if number + REACH < centre {
                 let before = |at: usize| block.line_around(at.saturating_sub(1)).start;
-                (at, number) = ((0..REACH).fold(start, |at, _| before(at)), centre - REACH);
+                at = (0..REACH).fold(start, |at, _| before(at));
+                number = centre - REACH;
             }
             while number <= centre + REACH && at < block.bytes.len() {
                 let rest = block.get(at..block.bytes.len());
                 let (line, _) = rest.split_at(memchr(b'\n', rest).unwrap_or(rest.len()));
                 self.keep(number, line);
-                (at, number) = (at + line.len() + 1, number + 1);
+                at = at + line.len() + 1;
+                number += 1;
             }
         }
     }

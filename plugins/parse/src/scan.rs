@@ -90,7 +90,8 @@ impl Scan {
             if rule.written.starts.is_some() && wanted {
                 self.header = Some(number);
             } else if rule.written.section.is_some() {
-                (self.header, is_row) = (self.header.or(header), true);
+                self.header = self.header.or(header);
+                is_row = true;
             }
             let kept = &mut self.kept[number];
             kept.count += 1;

@@ -3,7 +3,7 @@
 //! A check is skipped when either side is unknown. What would make the replay fail for reasons of
 //! its own blocks it. What merely might is a note.
 
-use hrr_pipe_archive::{Lookup, playback};
+use hrr_pipe_analysis::{Lookup, playback};
 use hrr_pipe_sdk::{
     Capture, Case, Devices, FaultClass, Finding, Playback, Preflight, Result, Slot, Stage, Stop,
     register, text, tracing,
@@ -83,8 +83,7 @@ fn arguments(capture: &Capture) -> Result<()> {
 
 /// A replay can take hours, so what it cannot repeat is said first. The finding says it again.
 fn warn_of_departures(capture: &Capture) {
-    let pointers = capture.numbering.as_ref().and_then(|numbering| {
-        let lookup = Lookup::new(&capture.path, numbering, &capture.index).ok()?;
+    let pointers = Lookup::of(capture).ok().flatten().and_then(|lookup| {
         playback::Playback::of(capture.format_version).unmapped_pointers(&lookup).ok()
     });
     for warning in capture.replay_caveats.iter().chain(pointers.iter().flatten()) {

@@ -75,7 +75,8 @@ fn env_options(plan: &Plan) -> CommandLine {
 }
 
 pub fn disclose(emulator: &Emulator, finding: &mut Finding) {
-    (finding.emulated, finding.emulator_config) = (true, Some(emulator.config.to_string()));
+    finding.emulated = true;
+    finding.emulator_config = Some(emulator.config.to_string());
     finding.note(format!(
         "The replay was emulated by `{}`, and a pass there proves little: timing and addresses \
          differ from a GPU's, and builds from before September 2026 let a null pointer through.",

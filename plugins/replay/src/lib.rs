@@ -14,7 +14,7 @@ mod settings;
 use hrr_pipe_archive::Archive;
 use hrr_pipe_sdk::{
     Capture, Case, Devices, Emulator, FaultClass, Owner, Plan, Playback, Replay, Result, Slot,
-    Stage, Stop, register,
+    Stage, Stop, Unpack, register,
 };
 
 use crate::invocation::Invocation;
@@ -59,11 +59,14 @@ impl Replay for Planner {
         let usual = if emulator.is_some() { Bounds::EMULATOR } else { Bounds::GPU };
         let stall = settings.stall.unwrap_or(usual.stall);
         plan.timeout = bound(settings.timeout.unwrap_or(usual.timeout));
-        (plan.stall, plan.start_up) = (bound(stall), bound(settings.start_up.unwrap_or(stall)));
-        (plan.progress, plan.waiting) = (pattern(&settings.progress), pattern(&settings.waiting));
+        plan.stall = bound(stall);
+        plan.start_up = bound(settings.start_up.unwrap_or(stall));
+        plan.progress = pattern(&settings.progress);
+        plan.waiting = pattern(&settings.waiting);
         plan.routine = pattern(&settings.routine).filter(|_| !settings.verbose);
         plan.total = Some(capture.launches).filter(|&launches| launches > 0);
-        (plan.relaunch, plan.relaunches) = (pattern(&settings.relaunch), settings.relaunches);
+        plan.relaunch = pattern(&settings.relaunch);
+        plan.relaunches = settings.relaunches;
         // A tool that repeats by itself must not be repeated as well.
         plan.repeat = if settings.passes_repeat_on() { 1 } else { settings.repeat.get() };
 
@@ -104,7 +107,8 @@ impl Replay for Planner {
 fn refuse_foreign_files(capture: &Capture) -> Result<()> {
     let archive = capture.format_version.and_then(|_| Archive::open(&capture.path).ok());
     let mut processes = archive.iter().flat_map(Archive::processes);
-    processes.try_for_each(|process| process.check_members()).map_err(|error| Stop::Block {
+    let checked = processes.try_for_each(|process| process.check_members());
+    checked.map_err(|error| error.map_paths(Unpack::original)).map_err(|error| Stop::Block {
         class: FaultClass::ARCHIVE_UNUSABLE,
         owner: Owner::Replay,
         reason: format!("Playback would read what is no part of the archive: {error}."),

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hrr_pipe_archive::layout::{is_named_capture, pid_in_name};
 use hrr_pipe_sdk::Mount;
+use walkdir::WalkDir;
 
 /// The mounts for one process's folder, and that folder's path inside the container.
 pub fn for_process(folder: &Path) -> (Vec<Mount>, PathBuf) {
@@ -22,7 +24,7 @@ pub fn for_process(folder: &Path) -> (Vec<Mount>, PathBuf) {
 fn link_targets(folder: &Path) -> Vec<PathBuf> {
     match folder.parent().filter(|_| is_process(folder)) {
         None => vec![folder.to_owned()],
-        Some(root) if root.extension().is_some_and(|ending| ending == "hrr") => vec![root.into()],
+        Some(root) if is_named_capture(root) => vec![root.into()],
         Some(root) => {
             let entries = root.read_dir().into_iter().flatten().flatten();
             let folders = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
@@ -33,20 +35,10 @@ fn link_targets(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn is_process(folder: &Path) -> bool {
-    let pid = folder.file_name().and_then(|name| name.to_str()?.strip_prefix("pid-"));
-    pid.is_some_and(|pid| pid.parse::<u32>().is_ok())
+    pid_in_name(folder).is_some()
 }
 
 fn holds_link(folder: &Path) -> bool {
-    let mut folders = vec![folder.to_owned()];
-    while let Some(folder) = folders.pop() {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            match entry.file_type() {
-                Ok(kind) if kind.is_symlink() => return true,
-                Ok(kind) if kind.is_dir() => folders.push(entry.path()),
-                _ => {}
-            }
-        }
-    }
-    false
+    let mut entries = WalkDir::new(folder).min_depth(1).into_iter().flatten();
+    entries.any(|entry| entry.path_is_symlink())
 }

@@ -79,9 +79,11 @@ impl Machine {
                 "There is no KFD topology in /sys, so the replay uses HIP device {number} within the \
                  inherited masks, of unknown architecture and memory. Choose another with `--gpu`."
             ));
-            (device.name, device.hip_ordinal) = (format!("hip-{number}"), Some(number));
+            device.name = format!("hip-{number}");
+            device.hip_ordinal = Some(number);
             device.lock = Some(self.lock(&device.name));
-            (devices.candidates, devices.named) = (vec![device], ordinal.is_some());
+            devices.candidates = vec![device];
+            devices.named = ordinal.is_some();
             devices
         })
     }
@@ -137,7 +139,8 @@ impl Machine {
         }
         device.mask =
             Some(gpu.uuid().filter(|_| id_is_own).unwrap_or_else(|| gpu.index.to_string()));
-        (device.node, device.hip_ordinal) = (Some(gpu.node), Some(ordinal));
+        device.node = Some(gpu.node);
+        device.hip_ordinal = Some(ordinal);
         device.render_node = Some(OsText::new(&gpu.render_node));
         device.lock = Some(self.lock(&gpu.pci));
         device

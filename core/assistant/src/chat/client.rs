@@ -25,7 +25,7 @@ pub struct Client {
     limit: Duration,
 }
 
-pub enum Trouble {
+pub enum PostError {
     /// The request does not fit the model's context.
     Overflow(Failure),
     Stopped(Stopped),
@@ -59,14 +59,14 @@ impl Client {
     }
 
     /// The body of a successful reply.
-    pub fn post(&self, body: &Value, user: &dyn User) -> Result<Value, Trouble> {
+    pub fn post(&self, body: &Value, user: &dyn User) -> Result<Value, PostError> {
         let (deadline, mut backoff) = (Instant::now() + self.limit, BACKOFF.into_iter());
         let mut wait = Duration::ZERO;
         loop {
             let (why, asked_wait) = match self.send(body, wait, deadline, user)? {
                 Ok(reply) if (200..300).contains(&reply.status) => return self.parse(&reply),
                 Ok(reply) if reply.is_overflow() => {
-                    return Err(Trouble::Overflow(Failure(self.explain(&reply))));
+                    return Err(PostError::Overflow(Failure(self.explain(&reply))));
                 }
                 Ok(reply) if reply.may_retry() => (self.explain(&reply), reply.asked_wait()),
                 Ok(reply) => return Err(failed(self.explain(&reply))),
@@ -86,7 +86,7 @@ impl Client {
         wait: Duration,
         deadline: Instant,
         user: &dyn User,
-    ) -> Result<Result<Response, ureq::Error>, Trouble> {
+    ) -> Result<Result<Response, ureq::Error>, PostError> {
         let request = self.agent.post(&self.endpoint.uri).content_type("application/json");
         let request = match (&self.endpoint.key, &self.endpoint.key_header) {
             (Some(key), Some(name)) => request.header(name, key),
@@ -106,7 +106,7 @@ impl Client {
             Ok(Response { status: head.status.as_u16(), headers: head.headers, body })
         });
         sent.map_err(|halt| match halt.why {
-            Why::Cancelled => Trouble::Stopped(Stopped::Cancelled),
+            Why::Cancelled => PostError::Stopped(Stopped::Cancelled),
             Why::Lost => failed(halt),
             Why::TimedOut(_) => failed(format!(
                 "{} timed out after {} s; allow more with --timeout",
@@ -116,7 +116,7 @@ impl Client {
         })
     }
 
-    fn parse(&self, reply: &Response) -> Result<Value, Trouble> {
+    fn parse(&self, reply: &Response) -> Result<Value, PostError> {
         let body = serde_json::from_str::<Value>(&reply.body).ok();
         let Some(mut body) = body.filter(|body| body.pointer("/choices/0/message").is_some())
         else {
@@ -172,8 +172,8 @@ impl Client {
     }
 }
 
-fn failed(why: impl ToString) -> Trouble {
-    Trouble::Stopped(Stopped::Failed(Failure(why.to_string())))
+fn failed(why: impl ToString) -> PostError {
+    PostError::Stopped(Stopped::Failed(Failure(why.to_string())))
 }
 
 /// A bad certificate arrives as invalid data, and stays bad.

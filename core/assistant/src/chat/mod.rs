@@ -5,6 +5,7 @@ mod config;
 mod endpoint;
 mod history;
 mod reply;
+mod user;
 
 use std::io::Write;
 use std::time::Duration;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use hrr_pipe_sdk::text;
 use serde_json::{Value, json};
 
-use self::client::{Client, Trouble};
+use self::client::{Client, PostError};
 pub use self::config::named;
 pub use self::endpoint::Endpoint;
 use self::history::History;
 use self::reply::{Asked, Reply};
+pub use self::user::{Approval, Stopped, User};
 use crate::tools::Refusal;
 use crate::{Failure, Result, Toolbox, fail};
 
@@ -26,49 +28,12 @@ const CALLS_A_ROUND: usize = 16;
 const ANSWER_NOW: &str = "No more tools can be called. Answer the question now from the results \
                           above, and say what is still unknown.";
 
-/// The person who asks.
-pub trait User {
-    /// Shows one line on what is happening. It may quote the model.
-    fn tell(&self, line: &str);
-
-    /// Shows a script in full, and asks whether it may run.
-    fn approve(&self, script: &str) -> Approval;
-
-    /// Whether they want the open question dropped.
-    fn cancelled(&self) -> bool;
-}
-
-/// What a person said to a script.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Approval {
-    /// Run it.
-    Yes,
-    /// Do not.
-    No,
-    /// Nothing.
-    Silence,
-}
-
 /// The model's last word on a question.
 pub struct Answer {
     /// Untrusted text.
     pub text: String,
     /// What should weaken a reader's trust in it.
     pub caveats: Vec<String>,
-}
-
-/// Why there is no answer.
-pub enum Stopped {
-    /// The user dropped the question.
-    Cancelled,
-    /// The endpoint or the model failed.
-    Failed(Failure),
-}
-
-impl From<Failure> for Stopped {
-    fn from(failure: Failure) -> Self {
-        Self::Failed(failure)
-    }
 }
 
 /// Questions about the cases of one toolbox. Each sees those before it.
@@ -135,14 +100,14 @@ impl Conversation {
     fn complete(&mut self, with_tools: bool, user: &dyn User) -> Result<Reply, Stopped> {
         let request = self.request(with_tools);
         let mut posted = self.client.post(&request, user);
-        if matches!(posted, Err(Trouble::Overflow(_))) && self.history.halve() {
+        if matches!(posted, Err(PostError::Overflow(_))) && self.history.halve() {
             user.tell("the model's context is full, so the history is shortened and sent again");
             let request = self.request(with_tools);
             posted = self.client.post(&request, user);
         }
-        let body = posted.map_err(|trouble| match trouble {
-            Trouble::Overflow(why) => why.into(),
-            Trouble::Stopped(stopped) => stopped,
+        let body = posted.map_err(|error| match error {
+            PostError::Overflow(why) => why.into(),
+            PostError::Stopped(stopped) => stopped,
         })?;
         self.turns += 1;
         let mut reply = Reply::of(&body, self.turns);

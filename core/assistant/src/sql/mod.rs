@@ -4,6 +4,7 @@
 //! told to allow nothing but reading, and is bounded in time, memory and rows. That guards against
 //! mistakes. It is no security boundary: a person's approval is.
 
+mod rows;
 mod tables;
 
 use std::sync::{Mutex, MutexGuard, TryLockError};
@@ -15,13 +16,13 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement};
-use serde::Serialize;
 use serde_json::Value;
 
+pub use self::rows::Rows;
 use self::tables::TABLES;
 use crate::bounded::{Abandoned, TICK};
 use crate::case::Served;
-use crate::tools::{exact_integer, is_id};
+use crate::values::{exact_integer, is_id};
 use crate::{Failure, Result, fail};
 
 const MAX_SCRIPT: usize = 20_000;
@@ -44,21 +45,6 @@ pub struct Limits {
 impl Limits {
     pub(crate) const FOR_A_MODEL: Self =
         Self { time: Duration::from_secs(120), rows: 200, bytes: 8_000 };
-}
-
-/// What a script returned.
-#[derive(Debug, Default, Serialize)]
-pub struct Rows {
-    /// The process, if the script read the archive.
-    pub pid: Option<u32>,
-    /// The names of the columns.
-    pub columns: Vec<String>,
-    /// Ids, and integers that a reader could round, are text.
-    pub rows: Vec<Vec<Value>>,
-    /// Whether there were more rows than the limits allow.
-    pub truncated: bool,
-    /// What was left out, or should not be trusted.
-    pub notes: Vec<String>,
 }
 
 /// The tables, as the very statements that create them.

@@ -2,16 +2,16 @@
 
 use std::ops::ControlFlow::{self, Break};
 
-use hrr_pipe_archive::Field;
-use hrr_pipe_archive::explain::Launched;
+use hrr_pipe_analysis::explain::Launched;
+use hrr_pipe_analysis::{Field, OpenedCapture};
 use hrr_pipe_sdk::{Address, Allocation};
 use rusqlite::{Connection, Statement, ToSql, params};
 use serde_json::json;
 
 use super::Rows;
 use crate::bounded::Abandoned;
-use crate::case::{Reading, Served};
-use crate::tools::unlisted_arguments;
+use crate::case::Served;
+use crate::values::unlisted_arguments;
 use crate::{Case, Result, fail};
 
 /// The ledger lists allocations in memory, so it is asked for this many at a time.
@@ -25,7 +25,7 @@ pub struct Table {
 }
 
 enum Source {
-    Archive(fn(&Reading, &mut Sink<'_>) -> Result<()>),
+    Archive(fn(&OpenedCapture, &mut Sink<'_>) -> Result<()>),
     Case(fn(&Case, &mut Sink<'_>) -> Result<()>),
 }
 
@@ -90,7 +90,7 @@ CREATE TABLE allocations (
   base TEXT, -- hex
   base_int INTEGER,
   size INTEGER, -- bytes; NULL if unknown
-  memory TEXT, -- such as device, pool or pinned; block and mapped lie inside other rows
+  memory TEXT, -- such as device, pool or pinned; a mapped row lies inside a reserved one
   device INTEGER,
   allocated_seq INTEGER,
   freed_seq INTEGER -- NULL if it was never freed
@@ -134,12 +134,12 @@ impl Table {
         let mut sink = Sink { insert, abandoned, error: None, note: None };
         match self.source {
             Source::Archive(fill) => {
-                let reading = served.reading(pid)?;
-                found.pid = reading.process.pid();
-                let new = reading.caveats.iter().filter(|it| !found.notes.contains(it));
-                let new = Vec::from_iter(new.cloned());
+                let capture = served.capture(pid)?;
+                found.pid = capture.process.pid();
+                let new = capture.caveats().into_iter().filter(|it| !found.notes.contains(it));
+                let new = Vec::from_iter(new);
                 found.notes.extend(new);
-                fill(reading, &mut sink)?;
+                fill(capture, &mut sink)?;
             }
             Source::Case(fill) => {
                 let none = served.case.logs.is_empty();
@@ -184,8 +184,8 @@ fn hex(address: impl Into<Option<Address>>) -> Option<String> {
     address.into().map(|address| address.to_string())
 }
 
-fn events(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
-    Ok(reading.lookup()?.events(0..=u64::MAX, &[], |call| {
+fn events(capture: &OpenedCapture, sink: &mut Sink<'_>) -> Result<()> {
+    Ok(capture.lookup()?.events(0..=u64::MAX, &[], |call| {
         let field = |key| call.fields.iter().find(|(name, _)| *name == key).map(|(_, it)| it);
         let size = if let Some(&Field::Number(size)) = field("size") { Some(size) } else { None };
         let fields = call.fields.iter().map(|(name, value)| (*name, json!(value)));
@@ -201,12 +201,15 @@ fn events(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
     })?)
 }
 
-fn each_launch(reading: &Reading, visit: impl FnMut(Launched) -> ControlFlow<()>) -> Result<()> {
-    Ok(reading.analysis()?.launches(0..=u64::MAX, |_| true, visit)?)
+fn each_launch(
+    capture: &OpenedCapture,
+    visit: impl FnMut(Launched) -> ControlFlow<()>,
+) -> Result<()> {
+    Ok(capture.analysis()?.launches(0..=u64::MAX, |_| true, visit)?)
 }
 
-fn launches(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
-    each_launch(reading, |launch| {
+fn launches(capture: &OpenedCapture, sink: &mut Sink<'_>) -> Result<()> {
+    each_launch(capture, |launch| {
         let sides = |size: Option<[u32; 3]>| size.map_or([None; 3], |size| size.map(Some));
         let ([gx, gy, gz], [bx, by, bz]) = (sides(launch.grid), sides(launch.workgroup));
         let Launched { api, device, captured, shared_bytes, .. } = launch;
@@ -217,8 +220,8 @@ fn launches(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
     })
 }
 
-fn arguments(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
-    each_launch(reading, |launch| {
+fn arguments(capture: &OpenedCapture, sink: &mut Sink<'_>) -> Result<()> {
+    each_launch(capture, |launch| {
         sink.note = sink.note.take().or_else(|| unlisted_arguments(&launch));
         for argument in &launch.arguments {
             let none = argument.pointers.is_empty().then_some(None);
@@ -241,8 +244,8 @@ fn arguments(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
     })
 }
 
-fn allocations(reading: &Reading, sink: &mut Sink<'_>) -> Result<()> {
-    let analysis = reading.analysis()?;
+fn allocations(capture: &OpenedCapture, sink: &mut Sink<'_>) -> Result<()> {
+    let analysis = capture.analysis()?;
     for done in (0_usize..).step_by(ALLOCATIONS_A_PASS) {
         let mut places = 0_usize..;
         let later = |_: &Allocation| places.next() >= Some(done);

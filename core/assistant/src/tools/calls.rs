@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::ControlFlow::Break;
 
-use hrr_pipe_archive::explain::{Launched, MAX_ARGUMENTS, MAX_POINTERS};
-use hrr_pipe_archive::{KernelFilter, demangle};
+use hrr_pipe_gpu_code::{KernelFilter, demangle};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,6 +11,7 @@ use serde_json::{Value, json};
 use super::input::{self, Id};
 use super::output::Page;
 use super::{Needs, Scope, Tool};
+use crate::values::unlisted_arguments;
 use crate::{Result, fail};
 
 /// The kernels of a capture, most launched first. `launches` counts launch calls: a kernel that was
@@ -29,7 +29,7 @@ impl Tool for Kernels {
     const PAGED: bool = true;
 
     fn run(self, scope: &Scope<'_>) -> Result<Value> {
-        let summary = &scope.reading()?.summary;
+        let summary = &scope.capture()?.summary;
         let mut filter = KernelFilter::holding(self.contains.as_deref());
         let mut ranked: Vec<_> =
             summary.kernels.iter().filter(|it| filter.accepts(&it.0)).collect();
@@ -67,7 +67,7 @@ impl Tool for Launch {
     const PAGED: bool = false;
 
     fn run(self, scope: &Scope<'_>) -> Result<Value> {
-        let (Id(seq), mut analysis, mut found) = (self.seq, scope.reading()?.analysis()?, None);
+        let (Id(seq), mut analysis, mut found) = (self.seq, scope.capture()?.analysis()?, None);
         let keep = |launch| {
             found = Some(launch);
             Break(())
@@ -80,19 +80,6 @@ impl Tool for Launch {
         notes.extend(found.as_ref().and_then(unlisted_arguments));
         Ok(json!({ "notes": notes, "launch": found }))
     }
-}
-
-/// A note for a launch that has as many arguments, or pointers in one, as the archive's reader lists.
-pub fn unlisted_arguments(launch: &Launched) -> Option<String> {
-    let is_full = launch.arguments.len() >= MAX_ARGUMENTS
-        || launch.arguments.iter().any(|argument| argument.pointers.len() >= MAX_POINTERS);
-    is_full.then(|| {
-        format!(
-            "Only a launch's first {MAX_ARGUMENTS} arguments, and a struct's first {MAX_POINTERS} \
-             pointers, are listed. The launch at event {} may have more.",
-            launch.seq
-        )
-    })
 }
 
 /// The recorded HIP calls in a range of event ids, in order. Launches are among them, so do not add
@@ -124,7 +111,7 @@ impl Tool for Events {
             fail!("apis: an empty name would match every call; give a part of a name");
         }
         let (span, mut page) = (input::span(self.from_seq, self.to_seq)?, Page::new(scope));
-        scope.reading()?.lookup()?.events(span, &self.apis, |call| page.push(|| call))?;
+        scope.capture()?.lookup()?.events(span, &self.apis, |call| page.push(|| call))?;
         Ok(page.finish("events", "No event matches."))
     }
 }

@@ -33,7 +33,7 @@ impl Tool for Cases {
                     "summary": finding.summary,
                     "signature": finding.signature,
                     "error": error,
-                    "archive": served.archive_trouble().map_or("readable", |why| &why.0),
+                    "archive": served.archive_error().map_or("readable", |why| &why.0),
                     "pids": served.pids(),
                     "logs": Vec::from_iter(logs),
                 })

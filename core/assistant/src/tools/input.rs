@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::output::MAX_EXACT;
+use crate::values::MAX_EXACT;
 use crate::{Failure, Result, fail};
 
 /// How many names an error lists.

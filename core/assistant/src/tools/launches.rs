@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
-use hrr_pipe_archive::explain::Launched;
-use hrr_pipe_archive::{KernelFilter, Summary, demangle};
+use hrr_pipe_analysis::Summary;
+use hrr_pipe_analysis::explain::Launched;
+use hrr_pipe_gpu_code::{KernelFilter, demangle};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use super::input::{self, Id};
 use super::output::Page;
 use super::{Needs, Scope, Tool};
+use crate::values::exact_integer;
 use crate::{Failure, Result, fail};
 
 const MAX_FILTERS: usize = 8;
@@ -164,8 +166,8 @@ impl Tool for Launches {
     fn run(self, scope: &Scope<'_>) -> Result<Value> {
         input::at_most("filters", &self.filters, MAX_FILTERS)?;
         let operands = self.filters.iter().map(Filter::operand).collect::<Result<Vec<_>>>()?;
-        let (span, reading) = (input::span(self.from_seq, self.to_seq)?, scope.reading()?);
-        let kernel = self.kernel.as_deref().map(|it| resolve(it, &reading.summary)).transpose()?;
+        let (span, capture) = (input::span(self.from_seq, self.to_seq)?, scope.capture()?);
+        let kernel = self.kernel.as_deref().map(|it| resolve(it, &capture.summary)).transpose()?;
         let sort = self.sort.or(self.descending.then_some(Column::Seq));
 
         let (mut page, mut best, mut total) = (Page::new(scope), Vec::new(), 0);
@@ -185,7 +187,7 @@ impl Tool for Launches {
             }
             scope.abandoned.flow()
         };
-        reading.analysis()?.launches(span, |name| kernel.is_none_or(|it| it == name), visit)?;
+        capture.analysis()?.launches(span, |name| kernel.is_none_or(|it| it == name), visit)?;
 
         let none = "No launch matches.";
         let Some(column) = sort else { return Ok(page.finish("launches", none)) };
@@ -219,9 +221,8 @@ fn resolve<'a>(given: &str, summary: &'a Summary) -> Result<&'a str> {
 }
 
 fn row(launch: &Launched) -> Value {
-    let size = |size: Option<[u32; 3]>| {
-        size.map(|size| super::exact_integer(false, volume(size).cast_signed()))
-    };
+    let size =
+        |size: Option<[u32; 3]>| size.map(|size| exact_integer(false, volume(size).cast_signed()));
     json!({
         "seq": launch.seq,
         "kernel": readable(launch),

@@ -1,6 +1,6 @@
 //! Questions about an address.
 
-use hrr_pipe_archive::explain::{NEAR_NULL, PAGE, Question};
+use hrr_pipe_analysis::explain::{NEAR_NULL, PAGE, Question};
 use hrr_pipe_sdk::{Address, Allocation, Origin};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -30,7 +30,7 @@ impl Tool for ExplainAddress {
 
     fn run(self, scope: &Scope<'_>) -> Result<Value> {
         let address = of_the_archive(self.address, &scope.served.case)?;
-        let mut analysis = scope.reading()?.analysis()?;
+        let mut analysis = scope.capture()?.analysis()?;
         let question = Question { at: self.at_seq.map(|id| id.0), ..Question::address(address.0) };
         let answer = analysis.explain(&question)?;
         let notes = [answer.notes, analysis.notes()].concat();
@@ -39,8 +39,8 @@ impl Tool for ExplainAddress {
 }
 
 /// Every allocation that ever held an address of the archive, oldest first, with the events that
-/// made and freed it. A null `freed_seq` means never freed. A `block` lies inside another row, so do
-/// not add their sizes, which are in bytes. `latest_calls` has the last uses of that memory.
+/// made and freed it. A null `freed_seq` means never freed. A `mapped` row lies inside a
+/// `reserved` one, so do not add their sizes, which are in bytes. `latest_calls` has the last uses of that memory.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AllocationHistory {
@@ -55,7 +55,7 @@ impl Tool for AllocationHistory {
 
     fn run(self, scope: &Scope<'_>) -> Result<Value> {
         let address = of_the_archive(self.address, &scope.served.case)?;
-        let mut analysis = scope.reading()?.analysis()?;
+        let mut analysis = scope.capture()?.analysis()?;
         let (needed, mut total) = (scope.window.offset + scope.window.limit, 0);
         // With no limit of its own, the ledger shows every allocation, so all can be counted.
         let wanted = |it: &Allocation| {

@@ -12,19 +12,18 @@ mod memory;
 mod output;
 mod schema;
 mod script;
+mod tool;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::calls::unlisted_arguments;
 use self::input::{Id, Window};
-pub(crate) use self::output::{exact_integer, is_id};
+pub(crate) use self::tool::Spec;
+use self::tool::{Needs, Scope, Tool};
 use crate::bounded::{self, Abandoned};
-use crate::case::{Reading, Served};
+use crate::case::Served;
 use crate::{Case, Failure, Result, fail, sql};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -46,55 +45,6 @@ const TOOLS: [Entry; 11] = [
     Entry::of::<script::Sql>(),
 ];
 
-/// What a tool works on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Needs {
-    Nothing,
-    Case,
-    Archive,
-    Logs,
-    Scripts,
-}
-
-impl Needs {
-    fn takes_pid(self) -> bool {
-        matches!(self, Self::Archive | Self::Scripts)
-    }
-}
-
-trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
-    const NAME: &str;
-    const NEEDS: Needs;
-    const PAGED: bool;
-
-    /// What follows the struct's own documentation.
-    fn appendix() -> String {
-        String::new()
-    }
-
-    /// What a person must agree to first.
-    fn script(&self) -> Option<String> {
-        None
-    }
-
-    fn run(self, scope: &Scope<'_>) -> Result<Value>;
-}
-
-/// All that a tool can reach. None of it can be changed.
-struct Scope<'a> {
-    all: &'a [Served],
-    served: &'a Served,
-    pid: Option<u64>,
-    window: Window,
-    abandoned: &'a Abandoned,
-}
-
-impl Scope<'_> {
-    fn reading(&self) -> Result<&Reading> {
-        self.served.reading(self.pid)
-    }
-}
-
 type Work = Box<dyn FnOnce(&Scope<'_>) -> Result<Value> + Send>;
 
 struct Entry {
@@ -113,13 +63,6 @@ impl Entry {
         };
         Self { name: T::NAME, needs: T::NEEDS, paged: T::PAGED, spec: schema::spec::<T>, parse }
     }
-}
-
-/// A tool as a model sees it.
-pub(crate) struct Spec {
-    pub name: &'static str,
-    pub description: String,
-    pub parameters: Map<String, Value>,
 }
 
 /// Whether the `sql` tool is offered.
@@ -193,7 +136,7 @@ impl Toolbox {
     fn why_not(&self, needs: Needs) -> Option<&'static str> {
         let all = |lacks: fn(&Served) -> bool| self.cases.iter().all(lacks);
         match (needs, self.scripts) {
-            (Needs::Archive, _) if all(|it| it.archive_trouble().is_some()) => {
+            (Needs::Archive, _) if all(|it| it.archive_error().is_some()) => {
                 Some("no archive can be read")
             }
             (Needs::Logs, _) if all(|it| it.case.logs.is_empty()) => Some("no log was given"),
@@ -281,8 +224,8 @@ fn subject(needs: Needs, scope: &Scope<'_>) -> Result<Value> {
     Ok(match needs {
         Needs::Nothing => json!({}),
         Needs::Archive => {
-            let Reading { process, caveats, .. } = scope.reading()?;
-            json!({ "case": case, "pid": process.pid(), "notes": caveats })
+            let capture = scope.capture()?;
+            json!({ "case": case, "pid": capture.process.pid(), "notes": capture.caveats() })
         }
         _ => json!({ "case": case }),
     })

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::Scope;
 use super::input::Window;
 use crate::bounded::Abandoned;
+use crate::values::{exact_integer, is_id};
 
-/// Readers that hold numbers as doubles round what is larger.
-pub const MAX_EXACT: u64 = 1 << 53;
 /// The size of a result as JSON, in bytes, and the part of it that rows may take.
 const MAX_RESULT: usize = 20_000;
 pub const MAX_ROWS: usize = 15_000;
@@ -18,19 +17,6 @@ pub const MAX_ROWS: usize = 15_000;
 const MAX_TEXT: usize = 1_000;
 /// How many rows past a page are counted, before the count is given as a lower bound.
 const COUNT_AHEAD: usize = 100_000;
-
-pub fn is_id(key: &str) -> bool {
-    let last = key.rsplit('_').next();
-    matches!(last, Some("seq" | "pid" | "pids" | "thread")) || key == "time_ns"
-}
-
-/// A number, or its digits if it is an id or could be rounded.
-pub fn exact_integer(is_id: bool, number: i128) -> Value {
-    match i64::try_from(number) {
-        Ok(small) if !is_id && small.unsigned_abs() <= MAX_EXACT => small.into(),
-        _ => number.to_string().into(),
-    }
-}
 
 /// One page of a listing.
 pub struct Page<'a> {

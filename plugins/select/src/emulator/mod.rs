@@ -39,7 +39,8 @@ impl Emulation<'_> {
         let (program, config) = self.choose(&capture)?;
         let mut emulator = Emulator::default();
         emulator.interface = launcher::interface(&program)?;
-        (emulator.program, emulator.config) = (OsText::new(program), OsText::new(&config.path));
+        emulator.program = OsText::new(program);
+        emulator.config = OsText::new(&config.path);
         case.slots.put(&emulator)?;
         Ok(self.devices(&capture, &config))
     }

@@ -1,0 +1,58 @@
+//! The kinds of fact that code asks for by name. The grammars define them, and a test checks that
+//! they still do: a kind that was renamed there would otherwise turn its logic off in silence.
+
+macro_rules! kinds {
+    ($($name:ident = $kind:literal,)+) => {
+        $(#[doc = concat!("`", $kind, "`")] pub const $name: &str = $kind;)+
+
+        /// Every kind of this module.
+        pub const ALL: &[&str] = &[$($name),+];
+    };
+}
+
+kinds! {
+    ARCHIVE_TOTALS = "archive_totals",
+    CALL_FAILED = "call_failed",
+    D2H_MISMATCH = "d2h_mismatch",
+    DEVICE_ASSERT = "device_assert",
+    DISASSEMBLY = "disassembly",
+    DIVERGED = "diverged",
+    DUMP = "dump",
+    DUMP_KERNEL = "dump_kernel",
+    DUMP_ROW = "dump_row",
+    ERROR_AFTER_KERNEL = "error_after_kernel",
+    EVENT = "event",
+    EVENT_FAILED = "event_failed",
+    FATAL = "fatal",
+    FAULT_BRACKET = "fault_bracket",
+    FAULT_CLIENT = "fault_client",
+    FAULT_PAGE = "fault_page",
+    FAULT_REST = "fault_rest",
+    GPU_RESET = "gpu_reset",
+    GUARD_FAULT = "guard_fault",
+    HARDWARE_ERROR = "hardware_error",
+    HEARTBEAT = "heartbeat",
+    INFO_KERNELS = "info_kernels",
+    INFO_LAUNCH = "info_launch",
+    KERNEL_BRACKET = "kernel_bracket",
+    LAUNCH = "launch",
+    LAUNCH_ERROR = "launch_error",
+    MEMORY_FAULT = "memory_fault",
+    MULTI_THREADED = "multi_threaded",
+    NAME_END = "name_end",
+    NAME_REST = "name_rest",
+    NOT_REPLAYED = "not_replayed",
+    NULL_PASSED = "null_passed",
+    PAGE_FAULT = "page_fault",
+    PLACEMENT = "placement",
+    PLACEMENT_COLLISION = "placement_collision",
+    PLACEMENT_FALLBACK = "placement_fallback",
+    PLACEMENT_SUMMARY = "placement_summary",
+    POINTER = "pointer",
+    QUEUE_ABORT = "queue_abort",
+    RING_TIMEOUT = "ring_timeout",
+    STOPPED_WAVE = "stopped_wave",
+    SYNC_BEGIN = "sync_begin",
+    SYNC_DONE = "sync_done",
+    WATCHDOG = "watchdog",
+}

@@ -1,0 +1,50 @@
+//! Where events come from.
+
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+
+use hrr_pipe_archive::{EventFile, Hash, Process, Stored};
+use hrr_pipe_gpu_code::CodeObject;
+
+use crate::error::Cause;
+use crate::{Error, code};
+
+/// The calls of one process. Every query takes them from here, so none needs an archive's folder.
+pub trait Source: Debug + Send + Sync {
+    /// Its calls from the first, as often as asked.
+    fn events(&self) -> Result<EventFile, Error>;
+
+    /// The code that one of its launches names. `Ok(None)` if this source never has code.
+    fn code(&self, _hash: Hash) -> Result<Option<CodeObject>, Error> {
+        Ok(None)
+    }
+
+    /// The paths of its region sidecars.
+    fn sidecars(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(Vec::new())
+    }
+
+    /// Opens one of them. `None` if it is no sidecar after all.
+    fn sidecar(&self, _path: &Path) -> Result<Option<EventFile>, Error> {
+        Ok(None)
+    }
+}
+
+impl Source for Process {
+    fn events(&self) -> Result<EventFile, Error> {
+        Ok(self.events()?)
+    }
+
+    fn code(&self, hash: Hash) -> Result<Option<CodeObject>, Error> {
+        let missing = || Error::at(self.path(), Cause::NoCode(hash));
+        code::read(&Stored::find(self, hash).ok_or_else(missing)?).map(Some)
+    }
+
+    fn sidecars(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(self.sidecars()?)
+    }
+
+    fn sidecar(&self, path: &Path) -> Result<Option<EventFile>, Error> {
+        Ok(self.sidecar(path)?)
+    }
+}

@@ -1,0 +1,37 @@
+//! The records of a region sidecar, in which a framework's allocator reports its tensor blocks.
+
+use crate::{Fields, Record};
+
+const BATCH: u16 = 0xfffd;
+
+/// One report of an allocator. Sorts by time, and then by its place in the file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Region {
+    /// On the host's monotonic clock, or 0 if unknown.
+    pub time_ns: u64,
+    place: u64,
+    /// Its first byte.
+    pub base: u64,
+    /// In bytes.
+    pub size: u64,
+    /// The device ordinal.
+    pub device: u8,
+    /// It is a whole allocation of the allocator's, and not a block within one.
+    pub segment: bool,
+    /// It ends here.
+    pub delete: bool,
+}
+
+impl Region {
+    /// The reports in one record of a sidecar, as far as its count and its length agree.
+    pub fn all_in(batch: Record<'_>) -> impl Iterator<Item = Self> {
+        let count = batch.bytes.u32_at(32).filter(|_| batch.id == BATCH).unwrap_or(0);
+        let rows = batch.bytes.get(40..).unwrap_or_default().as_chunks::<32>().0;
+        rows.iter().take(count as usize).zip(batch.offset..).filter_map(|(row, place)| {
+            let [operation @ 0..=1, kind @ 0..=1, device, ..] = *row else { return None };
+            let (base, size, time_ns) = (row.u64_at(8)?, row.u64_at(16)?, row.u64_at(24)?);
+            let (segment, delete) = (kind == 1, operation == 1);
+            Some(Self { time_ns, place, base, size, device, segment, delete })
+        })
+    }
+}
