@@ -2,13 +2,14 @@
 
 use std::path::PathBuf;
 
-use hrr_pipe_runner::run::Request;
+use hrr_pipe_host::PipelineName;
+use hrr_pipe_runner::Request;
 
-use crate::console::PERSON;
 use crate::exit::{Error, Status};
-use crate::job::{Job, Subject};
-use crate::outlet::Delivery;
-use crate::setup::{Choice, Sets};
+use crate::flags::{InputFlags, SetFlags};
+use crate::job::Job;
+use crate::output::OutputFlags;
+use crate::progress::REPORTER;
 
 #[derive(clap::Args)]
 pub struct Analyze {
@@ -19,26 +20,26 @@ pub struct Analyze {
     #[arg(long, value_name = "PATH", group = "subject")]
     archive: Option<PathBuf>,
     #[command(flatten)]
-    subject: Subject,
+    input: InputFlags,
     /// Accepted and not needed: hrr-pipe reads the archive itself
     #[arg(long, value_name = "PATH")]
     hrr_playback: Option<PathBuf>,
     #[command(flatten)]
-    delivery: Delivery,
+    output: OutputFlags,
     /// The pipeline to use [default: offline.toml]
     #[arg(long)]
     pipeline: Option<PathBuf>,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetFlags,
 }
 
 impl Analyze {
     pub fn run(self) -> Result<Status, Error> {
-        let request = self.subject.request(self.archive, self.logs);
-        let request = Request { no_replay: true, forgive_missing_logs: true, ..request };
-        let choice = Choice::new(self.pipeline.as_deref(), "offline.toml");
-        Job::prepare(choice, &self.sets.all, request, self.delivery.ignoring_the_file_ending())?
-            .finish(&PERSON)?;
+        let request = self.input.request(self.archive, self.logs);
+        let request = Request { no_replay: true, allow_missing_logs: true, ..request };
+        let pipeline = PipelineName::typed_or(self.pipeline, "offline.toml");
+        Job::prepare(pipeline, self.sets.all, request, self.output.ignoring_the_file_ending())?
+            .finish(&REPORTER)?;
         Ok(Status::OK)
     }
 }

@@ -1,6 +1,6 @@
 //! `hrr-pipe ask`: questions to a model, which answers with the assistant's tools.
 
-mod asker;
+mod user;
 
 use std::fs::File;
 use std::io;
@@ -15,8 +15,8 @@ use hrr_pipe_runner::files::{self, Protected};
 use hrr_pipe_sdk::text;
 use hrr_pipe_supervise::interrupt;
 
-use self::asker::Asker;
-use crate::cases::Judging;
+use self::user::TerminalUser;
+use crate::cases::CaseFlags;
 use crate::exit::{Error, Status};
 use crate::{console, setup};
 
@@ -47,7 +47,7 @@ pub struct Ask {
     /// Without one, each line of stdin is a question of one conversation
     question: Option<String>,
     #[command(flatten)]
-    judging: Judging,
+    cases: CaseFlags,
     /// An OpenAI-compatible base URL, which gets the key in HRR_PIPE_API_KEY; or a name from
     /// ~/.config/hrr-pipe/assistant.toml
     #[arg(long, value_name = "URL|NAME")]
@@ -71,7 +71,7 @@ impl Ask {
             ));
         }
         let (endpoint, config) = self.endpoint()?;
-        let (cases, protected) = self.judging.cases(std::slice::from_ref(&self.path))?;
+        let (cases, protected) = self.cases.load(std::slice::from_ref(&self.path))?;
         if let Some(config) = config.filter(|config| protected.holding(config).is_some()) {
             let config = config.display();
             return Err(usage(format!(
@@ -87,15 +87,16 @@ impl Ask {
         console::say(&format!("hrr-pipe: the transcript is {}", path.display()));
         console::print_listing(&verdicts(&cases))?;
 
-        let person = Asker::new()?;
+        let user = TerminalUser::new()?;
         let refused = Scripts::Refused("there is no terminal on which to approve a script");
-        let toolbox = Toolbox::new(cases, if person.is_there { Scripts::Allowed } else { refused });
+        let toolbox =
+            Toolbox::new(cases, if user.is_interactive { Scripts::Allowed } else { refused });
         let limit = Duration::from_secs(self.timeout.into());
         let mut conversation = Conversation::new(toolbox, endpoint, limit, Box::new(transcript));
         let mut ask = |question: &str| {
             let _transcript_is_finished = interrupt::defer();
-            let answer = conversation.ask(question, &person);
-            person.check_signal(self.question.is_none())?;
+            let answer = conversation.ask(question, &user);
+            user.check_signal(self.question.is_none())?;
             match answer {
                 Ok(answer) => console::print_listing(&quoted(&model, &answer)).map(drop),
                 Err(Stopped::Cancelled) => Ok(()),
@@ -105,10 +106,10 @@ impl Ask {
         if let Some(question) = &self.question {
             return ask(question).map(|()| Status::OK);
         }
-        while let Some(question) = person.next_question() {
+        while let Some(question) = user.next_question() {
             match ask(&question) {
-                Err(error) if person.is_there && error.status == Status::FAILED => {
-                    error.report();
+                Err(error) if user.is_interactive && error.status == Status::FAILED => {
+                    console::report(error);
                 }
                 other => other?,
             }
@@ -131,7 +132,7 @@ impl Ask {
                  NAME, or name endpoints in ~/.config/hrr-pipe/assistant.toml",
             )
         })?;
-        let endpoint = chat::named(&file, given, model).map_err(hrr_pipe_runner::Error::Invalid)?;
+        let endpoint = chat::named(&file, given, model)?;
         Ok((endpoint, Some(file)))
     }
 

@@ -34,7 +34,8 @@ impl Clean {
             let (path, size) = (one.path.display().to_string(), one.bytes);
             match if self.dry_run { Ok(()) } else { one.remove() } {
                 Ok(()) => {
-                    (count, bytes) = (count + 1, bytes + size);
+                    count += 1;
+                    bytes += size;
                     console::print_listing(&(text::escape(&path) + "\n"))?;
                 }
                 Err(error) => lines.push(format!("cannot remove {path}: {error}")),

@@ -12,9 +12,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<Status, Error> {
-        let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::documented(), crate::NAME, &mut script);
+    pub fn run(self, mut root: clap::Command) -> Result<Status, Error> {
+        let (name, mut script) = (root.get_name().to_owned(), Vec::new());
+        clap_complete::generate(self.shell, &mut root, name, &mut script);
         // For bash, clap_complete 4.6 spells the hyphen in our name in two ways that never match.
         let script = String::from_utf8_lossy(&script).replace("hrr__subcmd__pipe", "hrr__pipe");
         console::print_listing(&script)

@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use hrr_pipe_sdk::{Checkup, Health, text};
+use hrr_pipe_host::PipelineName;
+use hrr_pipe_runner::Session;
+use hrr_pipe_sdk::{Checkup, Health};
 
-use crate::console;
 use crate::exit::{Error, Status};
-use crate::run::Mode;
-use crate::setup::{self, Choice, Sets};
+use crate::flags::{Mode, SetFlags};
+use crate::{console, setup, table};
 
-/// A longer subject pushes its own row out, and no other.
-const MAX_WIDTH: usize = 60;
+/// Of the first column, which has the mark and the subject.
+const MAX_WIDTH: usize = 69;
 
 #[derive(clap::Args)]
 pub struct Doctor {
@@ -23,7 +24,7 @@ pub struct Doctor {
     #[arg(long, value_enum, default_value_t)]
     format: console::Listing,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetFlags,
     /// Exit with status 1 if this machine cannot replay
     #[arg(long)]
     check: bool,
@@ -31,16 +32,17 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self) -> Result<Status, Error> {
-        let choice = Choice::new(self.pipeline.as_deref(), "default.toml");
+        let name = PipelineName::typed_or(self.pipeline, "default.toml");
         let overrides: Vec<_> =
             self.mode.into_iter().flat_map(Mode::overrides).chain(self.sets.all).collect();
-        let (mut pipeline, protected) = setup::load(choice, &overrides, None, &mut setup::host()?)?;
+        let mut session = Session::load(setup::installation(), name, overrides, None)?;
+        let pipeline = session.pipeline();
         let mut checkups = pipeline.doctor();
         hrr_pipe_runner::check_interrupt()?;
         let unloaded = pipeline.warnings.iter().chain(&pipeline.left_out);
         checkups
             .extend(unloaded.map(|problem| Checkup::warning("plugin", problem.to_string(), "")));
-        checkups.push(match setup::work_dir(&protected)?.path() {
+        checkups.push(match setup::work_dir(session.protected())?.path() {
             Ok(path) => Checkup::ok("work directory", path.display().to_string()),
             Err(why) => Checkup::problem("work directory", why, "Set HRR_TRIAGE_WORKDIR."),
         });
@@ -57,28 +59,23 @@ impl Doctor {
 }
 
 fn table(checkups: &[Checkup], ready: bool) -> String {
-    let width =
-        checkups.iter().map(|checkup| checkup.subject.len()).max().unwrap_or(0).min(MAX_WIDTH);
-    let mut lines = Vec::new();
+    let mut rows = Vec::new();
     for Checkup { health, subject, found, fix, .. } in checkups {
         let mark = match health {
             Health::Ok => "ok",
             Health::Warning => "warning",
             Health::Problem => "PROBLEM",
         };
-        lines.push(format!("{mark:8} {subject:width$}  {found}"));
+        rows.push(vec![format!("{mark:8} {subject}"), found.clone()]);
         if !fix.is_empty() {
-            lines.push(format!("{:8} {:width$}  Fix: {fix}", "", ""));
+            rows.push(vec![String::new(), format!("Fix: {fix}")]);
         }
     }
     let verdict = match ready {
         true => "Nothing was found that would prevent a replay.",
-        false => {
-            "This machine cannot replay yet. Reading archives and judging logs work regardless."
-        }
+        false => "This machine cannot replay yet. Reading archives and cases logs work regardless.",
     };
-    lines.extend([String::new(), verdict.to_owned()]);
-    lines.iter().map(|line| text::escape(line) + "\n").collect()
+    format!("{}\n{verdict}\n", table::align(&rows, MAX_WIDTH))
 }
 
 #[cfg(test)]
@@ -88,8 +85,6 @@ mod tests {
     #[test]
     fn an_endless_subject_does_not_widen_the_other_rows() {
         let checkups = [Checkup::ok("GPU", "found"), Checkup::ok("x".repeat(1 << 16), "")];
-        assert!(
-            table(&checkups, true).starts_with(&format!("ok       {:MAX_WIDTH$}  found\n", "GPU"))
-        );
+        assert!(table(&checkups, true).starts_with(&format!("ok       {:60}  found\n", "GPU")));
     }
 }

@@ -1,10 +1,9 @@
 //! Exit statuses, and the errors that lead to them.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use hrr_pipe_sdk::Problem;
-
-use crate::console;
 
 /// How the command ended. Scripts rely on these numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +49,11 @@ impl Error {
     pub fn failed(line: impl Into<String>) -> Self {
         Self::new(Status::FAILED, line)
     }
+}
 
-    /// Prints the causes, and returns the status.
-    pub fn report(self) -> Status {
-        self.lines.iter().for_each(|line| console::say(&format!("error: {line}")));
-        self.status
+impl From<Vec<Problem>> for Error {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self { status: Status::USAGE, lines: in_file_order(problems) }
     }
 }
 
@@ -63,8 +62,9 @@ impl From<hrr_pipe_runner::Error> for Error {
         use hrr_pipe_runner::Error::{Failed, Interrupted, Invalid, NotConfirmed};
         match error {
             Failed(line) => Self::failed(line),
-            Invalid(problems) => Self { status: Status::USAGE, lines: in_file_order(problems) },
-            NotConfirmed(reason) if console::can_ask() => {
+            Invalid(problems) => problems.into(),
+            // On a terminal, the user was asked.
+            NotConfirmed(reason) if std::io::stdin().is_terminal() => {
                 Self::new(Status::DECLINED, format!("declined: {reason}"))
             }
             NotConfirmed(reason) => Self::new(Status::UNCONFIRMED, reason),

@@ -1,30 +1,33 @@
-//! The `hrr-pipe` command: flags in, exit status out.
+//! The `hrr-pipe` command: flags in, text and an exit status out.
 //!
-//! Each command has a file. [`setup`] loads a pipeline, [`job`] is the course that `run`, `triage`
-//! and `analyze` share, [`console`] owns stderr, and [`exit`] names every status. This is the only
-//! crate that links the built-in plugins.
+//! Each command has a file, and [`flags`] has what several share. [`setup`] names the built-in
+//! plugins, pipelines and folders: this is the only crate that links those plugins. [`job`] has the
+//! steps that `run`, `triage` and `analyze` share. [`output`] delivers a report, [`progress`] and
+//! [`diagnostics`] write to stderr through [`console`], and [`exit`] names every status.
 
 mod analyze;
 #[cfg(feature = "assistant")]
 mod ask;
-mod baseline;
 mod batch;
 #[cfg(feature = "assistant")]
 mod cases;
 mod clean;
 mod completions;
 mod console;
+mod diagnostics;
 mod doctor;
 mod examples;
 mod exit;
+mod flags;
 mod inspect;
 mod job;
 mod man;
 #[cfg(feature = "assistant")]
 mod mcp;
-mod outlet;
+mod output;
 mod plugin;
 mod plugins;
+mod progress;
 #[cfg(feature = "assistant")]
 mod query;
 mod reclassify;
@@ -32,7 +35,7 @@ mod run;
 mod schema;
 mod setup;
 mod slurm;
-mod tally;
+mod table;
 mod test;
 mod triage;
 mod validate;
@@ -110,7 +113,7 @@ fn main() -> ExitCode {
     ask::withdraw_key();
     let matches = examples::attach(Cli::command()).try_get_matches();
     let status = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
-        Ok(cli) => dispatch(cli).unwrap_or_else(Error::report),
+        Ok(cli) => dispatch(cli).unwrap_or_else(console::report),
         Err(usage) if std::env::args_os().nth(1).is_some_and(|word| word == "triage") => {
             triage::explain_usage(&usage)
         }
@@ -132,7 +135,7 @@ fn documented() -> clap::Command {
 fn dispatch(cli: Cli) -> Result<Status, Error> {
     // A worker's stderr is the host's to read, and its signals come from the host.
     if !matches!(cli.command, Command::Worker { .. }) {
-        console::start_tracing(cli.verbose);
+        diagnostics::start(cli.verbose);
         hrr_pipe_supervise::interrupt::install()
             .map_err(|error| Error::failed(format!("cannot handle signals: {error}")))?;
     }
@@ -156,13 +159,33 @@ fn dispatch(cli: Cli) -> Result<Status, Error> {
         Command::Plugins(command) => command.run(),
         Command::Plugin(command) => command.run(),
         Command::Schema(command) => command.run(),
-        Command::Completions(command) => command.run(),
-        Command::Man => man::run(),
+        Command::Completions(command) => command.run(documented()),
+        Command::Man => man::run(documented()),
         Command::Task(command) => command.run(),
         Command::Worker { library } => {
-            hrr_pipe_runner::host::worker::serve(&library).map(|()| Status::OK).map_err(|error| {
+            hrr_pipe_host::worker::serve(&library).map(|()| Status::OK).map_err(|error| {
                 Error::failed(format!("this command is for hrr-pipe itself: {error}"))
             })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_command_has_an_example_and_every_example_parses() {
+        let root = super::documented();
+        for command in std::iter::once(&root).chain(root.get_subcommands()) {
+            let help = command.get_after_help().unwrap().to_string();
+            let examples: Vec<_> = help.lines().filter(|l| l.starts_with("  hrr-pipe ")).collect();
+            assert!(!examples.is_empty(), "{} has no example", command.get_name());
+            for example in examples {
+                let words = shlex::split(example).unwrap().into_iter();
+                let ours = words.take_while(|word| word != ">" && word != "|");
+                if let Err(error) = root.clone().try_get_matches_from(ours) {
+                    panic!("{example}: {error}");
+                }
+            }
         }
     }
 }

@@ -41,15 +41,17 @@ const FILES: &[(&str, &str)] = &[
     ("~/.config/hrr-pipe/plugins, /etc/hrr-pipe/plugins", "Plugins that are always on offer."),
 ];
 
-pub fn run() -> Result<Status, Error> {
-    let page = page().map_err(|error| Error::failed(format!("cannot make the page: {error}")))?;
+pub fn run(root: Command) -> Result<Status, Error> {
+    let page =
+        page(root).map_err(|error| Error::failed(format!("cannot make the page: {error}")))?;
     console::print_listing(&String::from_utf8_lossy(&page))
 }
 
-fn page() -> io::Result<Vec<u8>> {
-    let mut root = crate::documented().disable_help_subcommand(true);
+fn page(root: Command) -> io::Result<Vec<u8>> {
+    let mut root = root.disable_help_subcommand(true);
     root.build();
-    let (mut page, man) = (Vec::new(), Man::new(root.clone()).title(crate::NAME.to_uppercase()));
+    let man = Man::new(root.clone()).title(root.get_name().to_uppercase());
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     let mut roff = Roff::new();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use hrr_pipe_assistant::{Scripts, Toolbox, mcp};
 use hrr_pipe_sdk::text;
 
-use crate::cases::Judging;
+use crate::cases::CaseFlags;
 use crate::console;
 use crate::exit::{Error, Status};
 
@@ -19,7 +19,7 @@ pub struct Mcp {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    judging: Judging,
+    cases: CaseFlags,
     /// Also offer read-only SQL. The model's scripts then run unless your client asks you first
     #[arg(long)]
     allow_sql: bool,
@@ -27,7 +27,7 @@ pub struct Mcp {
 
 impl Mcp {
     pub fn run(self) -> Result<Status, Error> {
-        let (cases, _) = self.judging.cases(&self.paths)?;
+        let (cases, _) = self.cases.load(&self.paths)?;
         if console::can_ask() {
             let cases = text::counted(cases.len() as u64, "case", "cases");
             console::say(&format!(

@@ -2,14 +2,12 @@
 
 use std::path::PathBuf;
 
-use hrr_pipe_runner::host::Offer;
-use hrr_pipe_runner::pipeline::Pipeline;
+use hrr_pipe_host::{Offer, Pipeline, PipelineName, Protected};
 use hrr_pipe_sdk::text;
 use serde_json::{Value, json};
 
-use crate::console;
 use crate::exit::{Error, Status};
-use crate::setup::{self, Choice};
+use crate::{console, setup};
 
 #[derive(clap::Args)]
 pub struct Plugins {
@@ -22,10 +20,13 @@ pub struct Plugins {
 
 impl Plugins {
     pub fn run(self) -> Result<Status, Error> {
-        let mut host = setup::host()?;
-        let unloaded = match &self.pipeline {
-            Some(name) => setup::load(Choice::Typed(name), &[], None, &mut host)?.0.warnings,
-            None => Pipeline::load_plugins(&setup::places(), &mut host),
+        let installation = setup::installation();
+        let (mut host, places) = (installation.host()?, &installation.places);
+        let unloaded = match self.pipeline.map(PipelineName::Typed) {
+            Some(name) => {
+                Pipeline::load(&name, &[], places, &mut host, &Protected::default())?.warnings
+            }
+            None => Pipeline::load_plugins(places, &mut host),
         };
         unloaded.iter().for_each(|problem| tracing::warn!("{problem}"));
         let listing = match self.format {
@@ -49,7 +50,7 @@ impl Plugins {
 fn describe(offer: &Offer) -> String {
     let info = &offer.info;
     let mut lines = vec![
-        format!("{} ({}, {})", info.name, info.role, offer.whence()),
+        format!("{} ({}, {})", info.name, info.role, offer.location()),
         format!("  {}", info.about),
     ];
     let slots = [("needs", &info.needs), ("uses", &info.uses), ("gives", &info.gives)];

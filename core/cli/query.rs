@@ -5,26 +5,27 @@ use std::time::Duration;
 
 use hrr_pipe_assistant::sql::{self, Limits, Rows};
 use hrr_pipe_assistant::{Scripts, Toolbox};
-use hrr_pipe_sdk::text;
 use serde_json::Value;
 
-use crate::cases::Judging;
+use crate::cases::CaseFlags;
 use crate::console::{self, Listing};
 use crate::exit::{Error, Status};
+use crate::table;
 
 const MAX_BYTES: usize = 32 << 20;
 /// A longer cell pushes its own row out, and no other.
 const MAX_WIDTH: usize = 60;
 
 #[derive(clap::Args)]
-#[command(after_long_help = format!("Tables:\n{}", sql::tables()))]
+// Wrapping would turn the end of an SQL comment into SQL.
+#[command(term_width = 0, after_long_help = format!("Tables:\n{}", sql::tables()))]
 pub struct Query {
     /// An archive, the folder of a stored run, or the --out of a batch
     path: PathBuf,
     /// One SQLite SELECT over events, launches, arguments, allocations and facts; see --help
     sql: String,
     #[command(flatten)]
-    judging: Judging,
+    cases: CaseFlags,
     /// Which archive of a batch: a part of its path
     #[arg(long, value_name = "NAME")]
     case: Option<String>,
@@ -44,7 +45,7 @@ pub struct Query {
 
 impl Query {
     pub fn run(self) -> Result<Status, Error> {
-        let toolbox = Toolbox::new(self.judging.cases(&[self.path])?.0, Scripts::Allowed);
+        let toolbox = Toolbox::new(self.cases.load(&[self.path])?.0, Scripts::Allowed);
         let time = Duration::from_secs(self.timeout.into());
         let limits = Limits { time, rows: self.limit, bytes: MAX_BYTES };
         let found = toolbox.query(self.case.as_deref(), self.pid, self.sql, limits)?;
@@ -60,20 +61,9 @@ impl Query {
 fn table(found: &Rows) -> String {
     let cell = |value: &Value| match value {
         Value::Null => "NULL".to_owned(),
-        Value::String(words) => text::escape(words),
+        Value::String(words) => words.clone(),
         number => number.to_string(),
     };
-    let heading = found.columns.iter().map(|name| text::escape(name)).collect();
     let rows = found.rows.iter().map(|row| row.iter().map(cell).collect());
-    let lines: Vec<Vec<String>> = [heading].into_iter().chain(rows).collect();
-    let mut widths = vec![0; found.columns.len()];
-    for line in &lines {
-        for (width, cell) in widths.iter_mut().zip(line) {
-            *width = cell.chars().count().clamp(*width, MAX_WIDTH);
-        }
-    }
-    let padded = |line: &Vec<String>| -> String {
-        line.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  ")).collect()
-    };
-    lines.iter().map(|line| padded(line).trim_end().to_owned() + "\n").collect()
+    table::align(&Vec::from_iter([found.columns.clone()].into_iter().chain(rows)), MAX_WIDTH)
 }

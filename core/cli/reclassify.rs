@@ -2,19 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use hrr_pipe_runner::batch::{Folder, pool};
-use hrr_pipe_runner::files::{Protected, WorkDir};
+use hrr_pipe_batch::{BatchReport, Folder, reclassify};
+use hrr_pipe_host::PipelineName;
 use hrr_pipe_runner::journal::StoredRun;
-use hrr_pipe_runner::pipeline::Pipeline;
-use hrr_pipe_runner::run::Observer;
-use hrr_pipe_sdk::{BatchEntry, Finding, Input, OsText, text};
+use hrr_pipe_runner::{Completed, Observer, Session};
 
-use crate::baseline::Baseline;
-use crate::console::PERSON;
 use crate::exit::{Error, Status};
-use crate::outlet::{Delivery, Outlet};
-use crate::setup::{self, Choice, Sets};
-use crate::tally::Tally;
+use crate::flags::{BaselineFlag, SetFlags};
+use crate::output::{Output, OutputFlags};
+use crate::progress::{BatchProgress, REPORTER};
+use crate::setup;
 
 #[derive(clap::Args)]
 pub struct Reclassify {
@@ -24,11 +21,11 @@ pub struct Reclassify {
     #[arg(value_name = "DIR")]
     stored: PathBuf,
     #[command(flatten)]
-    baseline: Baseline,
+    baseline: BaselineFlag,
     #[command(flatten)]
-    delivery: Delivery,
+    output: OutputFlags,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetFlags,
 }
 
 impl Reclassify {
@@ -49,7 +46,7 @@ impl Reclassify {
     }
 
     fn refuse_to_overwrite(&self) -> Result<(), Error> {
-        let existing = self.delivery.output.as_ref().and_then(|path| path.canonicalize().ok());
+        let existing = self.output.output.as_ref().and_then(|path| path.canonicalize().ok());
         match existing.zip(self.stored.canonicalize().ok()) {
             Some((file, stored)) if file.starts_with(&stored) => Err(Error::failed(format!(
                 "the report would replace the stored file {}; name another",
@@ -64,93 +61,39 @@ impl Reclassify {
             let mistake = "--baseline compares batches, and this is one run; leave it out";
             return Err(Error::new(Status::USAGE, mistake));
         }
-        let (stored, choice) = (StoredRun::open(&self.stored)?, Choice::Typed(&self.pipeline));
+        let stored = StoredRun::open(&self.stored)?;
         let input = stored
             .input()?
             .filter(|input| input.path.ancestors().any(Path::is_file) || input.path.exists());
-        let (mut pipeline, protected) =
-            setup::load(choice, &self.sets.all, input.as_ref(), &mut setup::host()?)?;
-        setup::warn_of_unloaded_plugins(&pipeline);
-        let outlet =
-            Outlet::check(self.delivery, &protected, |format| pipeline.check_format(format))?;
-        let run = pipeline.reclassify(&stored, &setup::work_dir(&protected)?)?;
-        PERSON.status(&match change(stored.finding()?.as_ref(), &run.finding) {
+        let pipeline = PipelineName::Typed(self.pipeline);
+        let mut session = setup::session(pipeline, self.sets.all, input.as_ref())?;
+        let output = Output::check::<Completed>(self.output, &mut session)?;
+        let work_dir = setup::work_dir(session.protected())?;
+        let mut run = session.reclassify(&stored, &work_dir)?;
+        REPORTER.status(&match reclassify::change(stored.finding()?.as_ref(), &run.finding) {
             Some(change) => format!("the verdict changed: {change}"),
             None => "the verdict is the same".to_owned(),
         });
-        outlet.deliver_finding(&mut pipeline, run).map(drop)
+        output.deliver(&mut session, &mut run)
     }
 
     fn batch(self) -> Result<(), Error> {
-        let (folder, mut protected) = (Folder::open(&self.stored)?, Protected::default());
-        let host = setup::host()?;
-        if let Some(mut open) = setup::own_open_stage(&host) {
-            for path in folder.inputs() {
-                protected.extend(setup::trees(&mut open, &Input::new(path)));
-            }
-        }
-        let choice = Choice::Typed(&self.pipeline);
-        let start = || setup::load_outside(choice, &self.sets.all, &protected, &mut setup::host()?);
-        let mut pipeline = start()?;
-        setup::warn_of_unloaded_plugins(&pipeline);
-        let outlet =
-            Outlet::check(self.delivery, &protected, |format| pipeline.check_batch_format(format))?;
-
+        let (folder, installation) = (Folder::open(&self.stored)?, setup::installation());
+        let protected = installation.protect(folder.inputs())?;
+        let pipeline = PipelineName::Typed(self.pipeline);
+        let mut session = Session::load_outside(installation, pipeline, self.sets.all, protected)?;
+        session.warn_of_unloaded_plugins();
+        let output = Output::check::<BatchReport>(self.output, &mut session)?;
         let baseline = self.baseline.read()?;
-        let work_dir = setup::work_dir(&protected)?;
-        let mut tally = Tally::new(folder.inputs().len());
-        let judge = |pipeline: &mut Pipeline, input: &OsText, _: &dyn Observer| {
-            judge_entry(pipeline, &folder, input, &work_dir)
-        };
-        pool::each(folder.inputs(), &start, judge, &mut tally)?;
-        let (entries, changes): (Vec<_>, Vec<_>) = tally.results().into_iter().unzip();
-        for (entry, change) in entries.iter().zip(&changes) {
-            change.iter().for_each(|change| PERSON.status(&format!("{}: {change}", entry.archive)));
-        }
-        let changed = changes.iter().flatten().count();
-        let all = text::counted(entries.len() as u64, "verdict", "verdicts");
-        PERSON.status(&format!("{changed} of {all} changed"));
-        let batch = pipeline.group_batch(entries, baseline)?;
-        outlet.deliver_batch(&mut pipeline, &batch)
+        let work_dir = setup::work_dir(session.protected())?;
+        let mut report = reclassify::batch(
+            &folder,
+            &mut session,
+            baseline,
+            &work_dir,
+            &REPORTER,
+            &mut BatchProgress::new(),
+        )?;
+        output.deliver(&mut session, &mut report)
     }
-}
-
-/// The new entry, and how its verdict changed. A run that cannot be read spoils only itself.
-fn judge_entry(
-    pipeline: &mut Pipeline,
-    folder: &Folder,
-    input: &Path,
-    work_dir: &WorkDir,
-) -> Result<(BatchEntry, Option<String>), hrr_pipe_runner::Error> {
-    let (archive, run) = (input.display().to_string(), folder.run_of(input));
-    let old = folder.entry(input);
-    let judged = match &old {
-        // It could not be opened, and what an earlier batch stored is of another archive.
-        Some(BatchEntry { error: Some(why), finding, .. }) if *finding == Finding::default() => {
-            Err(hrr_pipe_runner::Error::Failed(why.clone()))
-        }
-        None => Err(hrr_pipe_runner::Error::Failed(Folder::UNFINISHED.to_owned())),
-        Some(_) => StoredRun::open(&run).and_then(|stored| pipeline.reclassify(&stored, work_dir)),
-    };
-    match judged {
-        Ok(run) => {
-            let change = change(old.as_ref().map(|old| &old.finding), &run.finding);
-            let mut entry = BatchEntry::new(archive, run.finding);
-            entry.error = Some(run.failures.join("; ")).filter(|why| !why.is_empty());
-            Ok((entry, change))
-        }
-        Err(hrr_pipe_runner::Error::Failed(why)) => Ok((BatchEntry::failed(archive, why), None)),
-        Err(other) => Err(other),
-    }
-}
-
-fn change(old: Option<&Finding>, new: &Finding) -> Option<String> {
-    let (old, new) = (old.map_or("no verdict".to_owned(), verdict), verdict(new));
-    (old != new).then(|| format!("{old} -> {new}"))
-}
-
-fn verdict(finding: &Finding) -> String {
-    let kernel = finding.readable_kernel();
-    let place = kernel.map(|kernel| format!(" in {kernel}")).unwrap_or_default();
-    format!("{} {}{place} (owner: {})", finding.outcome, finding.fault_class, finding.owner)
 }

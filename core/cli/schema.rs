@@ -22,7 +22,7 @@ enum Subject {
 impl Schema {
     pub fn run(self) -> Result<Status, Error> {
         let schema = match self.subject {
-            Subject::Pipeline => hrr_pipe_runner::pipeline::schema(),
+            Subject::Pipeline => hrr_pipe_host::schema(),
             Subject::Finding => of_output::<hrr_pipe_sdk::Finding>(),
             Subject::Batch => of_output::<hrr_pipe_sdk::Batch>(),
         };

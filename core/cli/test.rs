@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use hrr_pipe_host::PipelineName;
 use hrr_pipe_runner::files::WorkDir;
-use hrr_pipe_runner::pipeline::Pipeline;
-use hrr_pipe_runner::run::{Request, Silent};
+use hrr_pipe_runner::{Request, Session, Silent};
 use hrr_pipe_sdk::document::Document;
-use hrr_pipe_sdk::{Address, text};
+use hrr_pipe_sdk::{Address, Input, text};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::console;
 use crate::exit::{Error, Status};
-use crate::setup::{self, Choice, Sets};
+use crate::flags::SetFlags;
+use crate::{console, setup};
 
 const ARCHIVES: [&str; 6] =
     ["archive", "archive.tar", "archive.tar.gz", "archive.tgz", "archive.tar.zst", "archive.zip"];
@@ -33,7 +33,7 @@ pub struct Test {
     #[arg(long)]
     replay: bool,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetFlags,
 }
 
 /// An `expected.json`.
@@ -52,21 +52,19 @@ struct Expected {
 
 impl Test {
     pub fn run(self) -> Result<Status, Error> {
-        let (mut pipeline, protected) =
-            setup::load(Choice::Typed(&self.pipeline), &self.sets.all, None, &mut setup::host()?)?;
-        setup::warn_of_unloaded_plugins(&pipeline);
+        let pipeline = PipelineName::Typed(self.pipeline.clone());
+        let mut session = setup::session(pipeline, self.sets.all.clone(), None)?;
         if self.replay {
-            pipeline.check_for_replay()?;
+            session.pipeline().check_for_replay()?;
         }
-        let work_dir = setup::work_dir(&protected)?;
+        let work_dir = setup::work_dir(session.protected())?;
         let cases =
             self.cases.iter().map(|path| find_cases(path)).collect::<Result<Vec<_>, _>>()?.concat();
 
         let mut failed = 0;
         for case in &cases {
-            let wrong = self
-                .differences(&mut pipeline, case, &work_dir)
-                .unwrap_or_else(|error| error.lines);
+            let wrong =
+                self.differences(&mut session, case, &work_dir).unwrap_or_else(|error| error.lines);
             hrr_pipe_runner::check_interrupt()?;
             failed += usize::from(!wrong.is_empty());
             let headline =
@@ -83,7 +81,7 @@ impl Test {
 
     fn differences(
         &self,
-        pipeline: &mut Pipeline,
+        session: &mut Session,
         case: &Path,
         work_dir: &WorkDir,
     ) -> Result<Vec<String>, Error> {
@@ -92,16 +90,16 @@ impl Test {
             names.iter().map(|name| case.join(name)).filter(|path| path.exists()).collect()
         };
         let request = Request {
-            input: present(&ARCHIVES).first().map(|path| setup::input(path, &[])),
+            input: present(&ARCHIVES).first().map(|path| Input::new(path)),
             logs: present(&LOGS),
             workload_logs: present(&[WORKLOAD_LOG]),
             no_replay: !self.replay,
-            forgive_missing_logs: false,
+            allow_missing_logs: false,
         };
         if request.input.is_none() && request.logs.is_empty() && request.workload_logs.is_empty() {
             return Err(Error::failed("there is nothing to judge; add a replay.log"));
         }
-        let run = pipeline.run(&request, work_dir, &Silent)?;
+        let run = session.run(&request, work_dir, &Silent)?;
         let (finding, mut wrong) = (serde_json::json!(run.finding), run.failures);
         compare("", &expected.expect.into(), &finding, &mut wrong);
         for (key, fragments) in &expected.expect_contains {

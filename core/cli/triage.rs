@@ -4,26 +4,25 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ErrorKind};
-use hrr_pipe_runner::files;
-use hrr_pipe_runner::pipeline::{Override, Target};
-use hrr_pipe_runner::run::{Completed, Observer, Request};
-use hrr_pipe_sdk::{FaultClass, Role};
+use hrr_pipe_host::{Override, PipelineName, Target};
+use hrr_pipe_runner::{Completed, Observer, Request, files};
+use hrr_pipe_sdk::{FaultClass, Input, Role};
 
-use crate::console::{self, Person};
+use crate::console;
 use crate::exit::{Error, Status};
+use crate::flags::{self, Mode, ModeFlags, SetFlags};
 use crate::job::Job;
-use crate::outlet::Delivery;
-use crate::run::{Mode, ReplayFlags};
-use crate::setup::{self, Choice, Sets};
+use crate::output::OutputFlags;
+use crate::progress::Reporter;
 
-const PERSON: Person = Person("[triage] ");
+const REPORTER: Reporter = Reporter("[triage] ");
 
 /// The names of the log and the finding that go in the work directory itself, for `clean`.
 pub const FILES: &str =
     r"(?s)^(hrr-replay-.*-\d{8}T\d{6}Z-\d+\.log|.*-\d{8}T\d{6}Z-\d+\.finding\.[\w-]+)$";
 
-/// What the script does unasked, and `run` only when told to.
-const HABITS: [(Role, &str); 3] =
+/// The settings that are on by default here, as in the script, and off in `run`.
+const SCRIPT_DEFAULTS: [(Role, &str); 3] =
     [(Role::Preflight, "confirm-versions"), (Role::Discover, "build"), (Role::Discover, "sudo")];
 
 #[derive(clap::Args)]
@@ -33,14 +32,14 @@ pub struct Triage {
     #[arg(long, value_name = "PATH")]
     archive: PathBuf,
     #[command(flatten)]
-    replay: ReplayFlags,
+    replay: ModeFlags,
     #[command(flatten)]
-    delivery: Delivery,
+    output: OutputFlags,
     /// The pipeline to use [default: default.toml]
     #[arg(long)]
     pipeline: Option<PathBuf>,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetFlags,
 }
 
 impl Triage {
@@ -53,22 +52,22 @@ impl Triage {
         let archive = archive.map_err(|error| {
             Error::failed(format!("archive not found: {} ({error})", self.archive.display()))
         })?;
-        let habits = HABITS.map(|(role, key)| Override {
+        let defaults = SCRIPT_DEFAULTS.map(|(role, key)| Override {
             target: Target::Default(role),
-            ..setup::flag("triage", role, key, true)
+            ..flags::flag("triage", role, key, true)
         });
-        let overrides = [habits.to_vec(), self.replay.overrides(), self.sets.all].concat();
-        let input = Some(setup::input(&archive, &[]));
+        let overrides = [defaults.to_vec(), self.replay.overrides(), self.sets.all].concat();
+        let input = Some(Input::new(&archive));
         let request = Request { input, no_replay: self.replay.no_replay, ..Request::default() };
-        let (output, format) = (self.delivery.output.clone(), self.delivery.format.clone());
-        let choice = Choice::new(self.pipeline.as_deref(), "default.toml");
-        let delivery = self.delivery.ignoring_the_file_ending();
+        let (file, format) = (self.output.output.clone(), self.output.format.clone());
+        let pipeline = PipelineName::typed_or(self.pipeline, "default.toml");
+        let output = self.output.ignoring_the_file_ending();
         let mut job =
-            Job::prepare(choice, &overrides, request, delivery).map_err(as_usage_error)?;
+            Job::prepare(pipeline, overrides, request, output).map_err(with_script_status)?;
 
         let name = archive.file_name().unwrap_or_default().display();
         let stem = format!("{name}-{}-{}", files::stamp(), std::process::id());
-        let finding = match output {
+        let finding = match file {
             Some(path) => path,
             None => {
                 let ending =
@@ -78,17 +77,17 @@ impl Triage {
         };
         let mode = self.replay.mode.unwrap_or(Mode::Auto);
         let shown = if self.replay.no_replay { "skip".to_owned() } else { mode.name() };
-        PERSON.status(&format!("archive={} replay={shown}", archive.display()));
+        REPORTER.status(&format!("archive={} replay={shown}", archive.display()));
 
-        let run = job.finish(&PERSON)?;
-        name_the_log(&run, &stem);
-        PERSON.status(&format!("finding={}", finding.display()));
+        let run = job.finish(&REPORTER)?;
+        link_deciding_log(&run, &stem);
+        REPORTER.status(&format!("finding={}", finding.display()));
         script_status(&run, mode)
     }
 }
 
-/// Callers of the script take status 2 for a version difference. It has it for `--format` too.
-fn as_usage_error(mut error: Error) -> Error {
+/// The script's status 2 means a version difference or a bad `--format`, so no other error has it.
+fn with_script_status(mut error: Error) -> Error {
     if error.status == Status::USAGE && !error.lines.iter().any(|line| line.starts_with("--format"))
     {
         error.status = Status::FAILED;
@@ -97,7 +96,7 @@ fn as_usage_error(mut error: Error) -> Error {
 }
 
 /// Gives the deciding log the script's name too, in the work directory itself.
-fn name_the_log(Completed { finding, .. }: &Completed, stem: &str) {
+fn link_deciding_log(Completed { finding, .. }: &Completed, stem: &str) {
     let deciding = finding.attempts.iter().find(|attempt| finding.sources.contains(&attempt.log));
     let Some(log) = deciding.map(|attempt| Path::new(&attempt.log)) else { return };
     let Some(work_dir) = log.ancestors().nth(2) else { return };
@@ -142,5 +141,5 @@ pub fn explain_usage(usage: &clap::Error) -> Status {
             return if kind == ErrorKind::DisplayHelp { Status::OK } else { Status::FAILED };
         }
     };
-    Error::failed(format!("{line}; see `hrr-pipe triage --help`")).report()
+    console::report(Error::failed(format!("{line}; see `hrr-pipe triage --help`")))
 }

@@ -1,12 +1,14 @@
-//! `hrr-pipe validate`: every mistake in a pipeline at once, with no GPU.
+//! `hrr-pipe validate`: checks a pipeline, with no GPU.
 
 use std::path::PathBuf;
 
+use hrr_pipe_host::PipelineName;
+use hrr_pipe_runner::Session;
 use hrr_pipe_sdk::text;
 
-use crate::console;
 use crate::exit::{Error, Status};
-use crate::setup::{self, Choice, Sets};
+use crate::flags::SetFlags;
+use crate::{console, setup};
 
 #[derive(clap::Args)]
 pub struct Validate {
@@ -16,20 +18,24 @@ pub struct Validate {
     #[arg(long)]
     print: bool,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetFlags,
 }
 
 impl Validate {
     pub fn run(self) -> Result<Status, Error> {
-        let (mut pipeline, _) =
-            setup::load(Choice::Typed(&self.pipeline), &self.sets.all, None, &mut setup::host()?)?;
+        let name = PipelineName::Typed(self.pipeline.clone());
+        let mut session = Session::load(setup::installation(), name, self.sets.all, None)?;
+        let pipeline = session.pipeline();
         let problems = [std::mem::take(&mut pipeline.warnings), pipeline.validate()].concat();
-        setup::warn_of_unloaded_plugins(&pipeline);
+        pipeline.left_out.iter().for_each(|problem| tracing::warn!("{problem}"));
         if !problems.is_empty() {
-            return Err(hrr_pipe_runner::Error::Invalid(problems).into());
+            return Err(problems.into());
         }
         if self.print {
-            return console::print_listing(&pipeline.to_toml()?);
+            let text = pipeline.to_toml().map_err(|error| {
+                Error::failed(format!("cannot show the pipeline as TOML: {error}"))
+            })?;
+            return console::print_listing(&text);
         }
         let ids: Vec<_> = pipeline.stages().iter().map(|stage| stage.id()).collect();
         let line = format!("{} is valid: {}", self.pipeline.display(), ids.join(" -> "));

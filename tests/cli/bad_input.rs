@@ -76,12 +76,31 @@ fn an_empty_log_is_an_error_unless_another_says_something() {
     m.write("log.xz", b"\xfd7zXZ\0....");
     m.refuses("analyze --log empty.log", 1, &["empty.log is empty", "2>&1"]);
     m.refuses("analyze --log log.xz", 1, &["packed with xz"]);
-    m.write("wide.log", b"\xff\xfe\0\0a\0\0\0");
-    m.refuses("analyze --log wide.log", 1, &["UTF-32; save it as UTF-8"]);
     m.refuses("run offline.toml --log .", 1, &["Is a directory"]);
     let finding = m.json("analyze --log empty.log --log fault.log");
     expect!(finding, outcome: "MAF");
     assert_mentions(&finding["notes"], "empty.log is empty");
+}
+
+#[test]
+fn unmarked_or_appended_utf16_gives_its_verdict() {
+    let m = Machine::new();
+    let fault = FAULT.replace('\n', "\r\n");
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(unit));
+        let pass = "[HRR] PASS\n";
+        for (log, line) in [
+            (wide(&fault), 2),
+            ([pass.into(), wide(&fault)].concat(), 3),
+            ([pass.into(), wide(&format!("\u{feff}{fault}"))].concat(), 3),
+            ([wide(pass), fault.clone().into()].concat(), 3),
+        ] {
+            m.write("job.log", log);
+            let finding = m.json("analyze --log job.log");
+            expect!(finding, outcome: "MAF");
+            expect!(finding["evidence"][0], line: line);
+        }
+    }
 }
 
 #[test]
@@ -291,20 +310,14 @@ fn a_log_that_is_read_only_in_part_is_no_pass() {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
     packer.write_all((pass.clone() + FAULT).as_bytes()).unwrap();
     let packed = packer.finish().unwrap();
-    let wide = Vec::from_iter(FAULT.encode_utf16().flat_map(u16::to_le_bytes));
     m.write("job.log", &pass);
     m.refuses("run offline.toml --log job.log --check", 0, &[]);
-    for (bytes, cause) in [
-        (packed[..packed.len() - FAULT.len()].to_vec(), "is damaged"),
-        ([pass.into_bytes(), wide].concat(), "UTF-16"),
-    ] {
-        std::fs::remove_dir_all(m.path("work")).unwrap();
-        m.write("job.log", bytes);
-        let first = m.refuses("run offline.toml --log job.log --check --format json", 11, &[]);
-        for finding in [first.json(), m.json(&format!("reclassify offline.toml {}", the_run(&m)))] {
-            expect!(finding, outcome: "UNKNOWN");
-            assert_mentions(&finding["notes"], cause);
-        }
+    std::fs::remove_dir_all(m.path("work")).unwrap();
+    m.write("job.log", &packed[..packed.len() - FAULT.len()]);
+    let first = m.refuses("run offline.toml --log job.log --check --format json", 11, &[]);
+    for finding in [first.json(), m.json(&format!("reclassify offline.toml {}", the_run(&m)))] {
+        expect!(finding, outcome: "UNKNOWN");
+        assert_mentions(&finding["notes"], "is damaged");
     }
 }
 

@@ -85,6 +85,21 @@ fn every_gpu_has_a_replay_at_once_even_with_more_gpus_than_cores() {
 }
 
 #[test]
+fn with_no_selector_one_replay_runs_at_a_time() {
+    let m = Machine::new();
+    let (busy, seen) = (m.path("busy"), m.path("seen"));
+    let (busy, seen) = (busy.display(), seen.display());
+    m.script(
+        "bin/agc_frame_replay",
+        &format!("mkdir -p {busy}/$$; sleep 0.3; ls {busy} | wc -l >>{seen}; rmdir {busy}/$$"),
+    );
+    let inputs = ["a", "b", "c", "d"];
+    inputs.iter().for_each(|name| drop(m.write(&format!("{name}/frame"), name)));
+    m.json(&format!("batch agc-frame-replay.toml {} --out out", inputs.join(" ")));
+    assert_eq!(fs::read_to_string(m.path("seen")).unwrap(), "1\n".repeat(inputs.len()));
+}
+
+#[test]
 fn after_a_signal_only_the_replay_that_was_cut_short_is_made_again() {
     for (how, status) in [(Signal::KILL, None), (Signal::INT, Some(130))] {
         let m = Machine::ready();

@@ -75,3 +75,12 @@ fn no_color_takes_the_colour_out_of_all_that_a_terminal_shows() {
         assert!(screen.len() > 50 && !has_style(&screen), "{words}: {screen}");
     }
 }
+
+#[cfg(feature = "assistant")]
+#[test]
+fn the_tables_in_the_help_of_query_are_not_wrapped() {
+    let mut m = Machine::new();
+    m.set("COLUMNS", "60");
+    let help = m.run("query --help").out;
+    assert!(help.contains(&hrr_pipe_assistant::sql::tables()), "{help}");
+}

@@ -134,6 +134,15 @@ fn a_crash_in_any_other_role_still_ends_in_a_finding() {
 }
 
 #[test]
+fn a_plugin_asks_for_confirmation_in_its_own_words() {
+    let m = with_unruly("id = 'select'; use = 'unruly/select'; with = { how = 'ask' }");
+    let declined = m.run_on_terminal("run site.toml a.hrr", "n\n");
+    let prompt = "This GPU drives a display.\r\nDo you want to continue? [y/N] ";
+    assert!(declined.out.contains(prompt), "{}", declined.out);
+    assert_eq!((declined.status, m.replays().len()), (Some(3), 0));
+}
+
+#[test]
 fn printing_to_stdout_spoils_nothing_and_is_noted() {
     let m = with_unruly("id = 'v'; use = 'unruly/classify'; with.how = 'print'");
     let said = m.run("run site.toml a.hrr --format json -v");

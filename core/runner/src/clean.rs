@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use hrr_pipe_sdk::Unpack;
 use regex::Regex;
+use walkdir::WalkDir;
 
 use crate::{files, journal, unpacked};
 
@@ -16,7 +17,7 @@ const IN_RUN: &str = r"^(journal|(replay-.*|saved|workload)-\d+\.log)$";
 
 /// A run's folder, an unpacked input, or a loose file, that may go.
 #[derive(Debug)]
-pub struct Old {
+pub struct Removable {
     /// The folder or the file.
     pub path: PathBuf,
     /// The size of its files.
@@ -36,7 +37,7 @@ enum Kind {
     Unpacked,
 }
 
-impl Old {
+impl Removable {
     /// Removes it. A run's folder in which somebody has put other files stays, with those.
     pub fn remove(self) -> io::Result<()> {
         match self.kind {
@@ -61,20 +62,24 @@ pub fn older_than(
     work_dir: &Path,
     loose: &str,
     limit: SystemTime,
-) -> io::Result<impl Iterator<Item = Old> + use<>> {
+) -> io::Result<impl Iterator<Item = Removable> + use<>> {
     let compile = |pattern: &str| Regex::new(pattern).map_err(io::Error::other);
     let (run, in_run, loose) = (compile(RUN)?, compile(IN_RUN)?, compile(loose)?);
     let of_pack = compile(&format!("^{}[[:alnum:]]{{6}}$", Unpack::FOLDER_PREFIX))?;
     let is_old = move |found: &Metadata| found.modified().is_ok_and(|time| time <= limit);
     Ok(list(work_dir)?.into_iter().filter_map(move |(path, found)| {
         if found.is_file() && is_named(&path, &loose) && is_old(&found) {
-            return Some(Old { path, bytes: found.len(), kind: Kind::File });
+            return Some(Removable { path, bytes: found.len(), kind: Kind::File });
         }
         if found.is_dir() && is_named(&path, &of_pack) && is_old(&found) {
             // One that was half removed has no lock.
             let lock = files::open_regular(&path.join(unpacked::LOCK));
             let is_in_use = lock.is_ok_and(|lock| lock.try_lock_shared().is_err());
-            return (!is_in_use).then(|| Old { bytes: size(&path), path, kind: Kind::Unpacked });
+            return (!is_in_use).then(|| Removable {
+                bytes: size(&path),
+                path,
+                kind: Kind::Unpacked,
+            });
         }
         if !found.is_dir() || !is_named(&path, &run) {
             return None;
@@ -89,14 +94,13 @@ pub fn older_than(
         }
         let bytes = ours.iter().map(|(_, found)| found.len()).sum();
         let files = ours.into_iter().map(|(file, _)| file).collect();
-        Some(Old { path, bytes, kind: Kind::Run { files, journal } })
+        Some(Removable { path, bytes, kind: Kind::Run { files, journal } })
     }))
 }
 
 fn size(folder: &Path) -> u64 {
-    let of =
-        |(path, found): (PathBuf, Metadata)| if found.is_dir() { size(&path) } else { found.len() };
-    list(folder).into_iter().flatten().map(of).sum()
+    let found = WalkDir::new(folder).into_iter().flatten().filter_map(|it| it.metadata().ok());
+    found.filter(|found| !found.is_dir()).map(|found| found.len()).sum()
 }
 
 fn is_named(path: &Path, pattern: &Regex) -> bool {

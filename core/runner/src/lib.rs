@@ -1,54 +1,43 @@
-//! Reads pipeline files, hosts their stages, and carries a run from input to finding.
+//! Takes one input from its path to its finding. **Stages decide, and the runner acts:** it names no
+//! stage, and knows nothing of any archive format or GPU.
 //!
-//! It names no stage and knows nothing of any archive format or GPU: **stages decide, and the
-//! runner acts.**
+//! A [`Session`] is a loaded pipeline, and [`Session::run_and_store`] is a whole run. A caller with
+//! a loop of its own uses the same parts as that does:
 //!
-//! - [`host`] finds the stages on offer, and calls them across the plugin boundary: built-in ones
-//!   in this process, and external ones in a worker.
-//! - [`pipeline`] resolves a file, its `extends`, the environment and the flags into a checked
-//!   [`Pipeline`](pipeline::Pipeline) of running stages.
-//! - [`run`] takes one input through that pipeline. It locks GPUs, starts and bounds replays,
-//!   keeps their logs, and checks what classifiers claim.
-//! - [`journal`] is what a run stores, and [`clean`] finds the old ones.
-//! - [`batch`] is many runs in one folder, which can be taken up again.
-//! - [`slurm`] has a cluster do the inputs of a batch.
-//! - [`files`] decides where things may be written, and writes them whole or not at all.
-//! - [`unpacked`] owns the folder that a packed input is unpacked to.
+//! 1. [`Session::open`] gives an input's cases.
+//! 2. A [`Replayer`] prepares and replays a case. It keeps its GPUs from one case to the next.
+//!    Where there is no [`Replay`] to judge, it returns [`CouldNotRun`].
+//! 3. A [`Judge`] turns the replay's log into a [`Verdict`], with or without a diagnosis.
+//!
+//! None of these stores anything but the replay's log. The [`journal`] listens to a run and writes
+//! it down, so that it can be resumed or judged again, and [`clean`] finds the old ones. [`report`]
+//! has a result rendered, and [`files`] decides where things may be written.
 
-pub mod batch;
 pub mod clean;
+mod error;
 pub mod files;
-pub mod host;
+mod identity;
+mod input;
+mod installation;
 pub mod journal;
+mod judge;
+mod listener;
 mod logs;
-pub mod pipeline;
-pub mod run;
-pub mod slurm;
+mod observer;
+mod replay;
+pub mod report;
+mod run;
+mod session;
+mod troubles;
 pub mod unpacked;
 
-use hrr_pipe_sdk::Problem;
-
-/// Why there is no finding.
-#[derive(Debug)]
-pub enum Error {
-    /// The pipeline or a setting is wrong, or is refused.
-    Invalid(Vec<Problem>),
-    /// An input is missing or unreadable, or an output cannot be written.
-    Failed(String),
-    /// A stage asked the user to accept something, and got no yes.
-    NotConfirmed(String),
-    /// A signal arrived, and every child is gone.
-    Interrupted(i32),
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        Self::Invalid(vec![problem])
-    }
-}
-
-/// An error if a signal has arrived.
-pub fn check_interrupt() -> Result<(), Error> {
-    hrr_pipe_supervise::interrupt::pending()
-        .map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))
-}
+pub use self::error::{Error, check_interrupt};
+pub use self::input::OpenInput;
+pub use self::installation::Installation;
+pub use self::judge::{Judge, Verdict};
+pub use self::logs::kept::{KeptLog, LogText};
+pub use self::observer::{Observer, Silent};
+pub use self::replay::{CouldNotRun, Halt, Ready, Replay, ReplayEnd, Replayer};
+pub use self::run::{Completed, Request};
+pub use self::session::Session;
+pub use self::troubles::Troubles;

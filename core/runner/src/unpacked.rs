@@ -6,13 +6,12 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use hrr_pipe_sdk::{Input, OsText, Stop, Unpack, wire};
+use hrr_pipe_host::RunningStage;
+use hrr_pipe_sdk::{Input, OsText, Stop, Unpack};
 use hrr_pipe_supervise::{Guard, interrupt};
 
+use crate::error::{Error, check_interrupt};
 use crate::files::{self, WorkDir};
-use crate::host::Running;
-use crate::run::cannot_open;
-use crate::{Error, check_interrupt};
 
 /// In the folder, and locked while that is in use.
 pub(crate) const LOCK: &str = ".hrr-pipe-lock";
@@ -20,7 +19,7 @@ pub(crate) const LOCK: &str = ".hrr-pipe-lock";
 /// A packed input, unpacked as far as reading it takes. Dropping it removes the files.
 #[derive(Debug)]
 pub struct Unpacked {
-    order: Unpack,
+    request: Unpack,
     stamp: Option<(u64, SystemTime)>,
     lock: Option<File>,
     /// Removes the folder if we die first, of whatever signal.
@@ -29,18 +28,21 @@ pub struct Unpacked {
 
 impl Unpacked {
     /// `None` if the stage can read the input where it is.
-    pub fn by(open: &mut Running, input: &Path, work_dir: &WorkDir) -> Result<Option<Self>, Error> {
-        let is_packed = open.try_call(wire::IS_PACKED, &Input::new(input));
-        if is_packed.map_err(|stop| cannot_open(open, &stop))? != Some(true) {
+    pub fn by(
+        open: &mut RunningStage,
+        input: &Path,
+        work_dir: &WorkDir,
+    ) -> Result<Option<Self>, Error> {
+        if !open.is_packed(&Input::new(input)).map_err(|stop| Error::cannot_open(open, &stop))? {
             return Ok(None);
         }
         let unpacked = Self::empty(input, work_dir).map_err(|why| {
             Error::Failed(format!("{} cannot be unpacked: {why}", input.display()))
         })?;
-        tracing::info!("unpacking {} into {}", input.display(), unpacked.order.folder);
-        let done = open.call::<()>(wire::UNPACK, &unpacked.order);
+        tracing::info!("unpacking {} into {}", input.display(), unpacked.request.folder);
+        let done = open.unpack(&unpacked.request);
         check_interrupt()?;
-        done.map(|()| Some(unpacked)).map_err(|stop| cannot_open(open, &stop))
+        done.map(|()| Some(unpacked)).map_err(|stop| Error::cannot_open(open, &stop))
     }
 
     fn empty(input: &Path, work_dir: &WorkDir) -> Result<Self, String> {
@@ -52,30 +54,35 @@ impl Unpacked {
         let _guard = _guard.map_err(|error| error.to_string())?;
         let lock = files::create_private(&folder.join(LOCK)).ok();
         let lock = lock.filter(|file| files::lock(file).is_ok());
-        let mut order = Unpack::default();
-        (order.input, order.folder) = (OsText::new(files::resolve(input)), OsText::new(folder));
-        order.limit = work_dir.unpack_limit;
-        Ok(Self { stamp: stamp(&order.input), order, lock, _guard })
+        let mut request = Unpack::default();
+        request.input = OsText::new(files::resolve(input));
+        request.folder = OsText::new(folder);
+        request.limit = work_dir.unpack_limit;
+        Ok(Self { stamp: stamp(&request.input), request, lock, _guard })
     }
 
     /// What to open in place of the input.
     pub fn path(&self) -> PathBuf {
-        self.order.place_of(&self.order.input)
+        self.request.place_of(&self.request.input)
     }
 
     /// Where a path that an earlier run unpacked is now.
     pub(crate) fn place_of(&self, earlier: &Path) -> PathBuf {
-        self.order.place_of(&Unpack::original(earlier))
+        self.request.place_of(&Unpack::original(earlier))
     }
 
     /// Adds what replays of these captures need.
-    pub(crate) fn complete(&self, open: &mut Running, captures: &[OsText]) -> Result<(), Stop> {
-        let mut order = self.order.clone();
-        order.replays = captures.to_vec();
-        if stamp(&order.input) != self.stamp {
-            return Err(Stop::fail(format!("{} has changed meanwhile; run again", order.input)));
+    pub(crate) fn complete(
+        &self,
+        open: &mut RunningStage,
+        captures: &[OsText],
+    ) -> Result<(), Stop> {
+        let mut request = self.request.clone();
+        request.replays = captures.to_vec();
+        if stamp(&request.input) != self.stamp {
+            return Err(Stop::fail(format!("{} has changed meanwhile; run again", request.input)));
         }
-        open.call(wire::UNPACK, &order)
+        open.unpack(&request)
     }
 }
 
@@ -83,7 +90,7 @@ impl Drop for Unpacked {
     fn drop(&mut self) {
         // On NFS, a file that is removed while open would keep its folder from going.
         self.lock = None;
-        let _ = fs::remove_dir_all(&self.order.folder);
+        let _ = fs::remove_dir_all(&self.request.folder);
     }
 }
 

@@ -153,6 +153,12 @@ impl FaultClass {
     pub fn outcome(&self) -> Option<Outcome> {
         Self::STANDARD.iter().find(|(class, _)| class == self).map(|(_, outcome)| *outcome)
     }
+
+    /// Whether the class says that the host process failed, so that no kernel can be blamed.
+    #[doc(hidden)]
+    pub fn names_no_kernel(&self) -> bool {
+        [Self::REPLAY_CRASHED, Self::REPLAY_TIMEOUT].contains(self)
+    }
 }
 
 impl Default for FaultClass {

@@ -35,7 +35,7 @@ impl Fit {
 }
 
 /// Takes back all that was read from a capture which the log is not known to be of.
-pub fn suspect_nobody(finding: &mut Finding) {
+pub fn clear_diagnosis(finding: &mut Finding) {
     finding.diagnosis = None;
     finding.suspects.clear();
     finding.timeline.clear();

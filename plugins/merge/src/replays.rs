@@ -6,12 +6,12 @@ use hrr_pipe_sdk::{
     AttemptRecord, Finding, Judged, Origin, Outcome, Reproduction, SignatureCount, text,
 };
 
-use crate::gravity;
+use crate::severity::severity;
 
 /// The worst attempt that counts, the first among equals, with a record of them all.
 pub fn lead(attempts: Vec<Judged>) -> Option<Judged> {
     let counted: Vec<_> = attempts.iter().filter(|a| a.origin != Origin::Relaunched).collect();
-    let mut lead = (*counted.iter().min_by_key(|a| Reverse(gravity(&a.finding)))?).clone();
+    let mut lead = (*counted.iter().min_by_key(|a| Reverse(severity(&a.finding)))?).clone();
     let finding = &mut lead.finding;
     finding.attempts = attempts.iter().filter_map(record).collect();
 
@@ -33,10 +33,11 @@ pub fn lead(attempts: Vec<Judged>) -> Option<Judged> {
 fn record(attempt: &Judged) -> Option<AttemptRecord> {
     let mut record = AttemptRecord::default();
     record.log = attempt.log.clone()?;
-    (record.origin, record.ending, record.seconds) =
-        (attempt.origin, attempt.ending, attempt.seconds);
-    (record.outcome, record.fault_class) =
-        (attempt.finding.outcome, attempt.finding.fault_class.clone());
+    record.origin = attempt.origin;
+    record.ending = attempt.ending;
+    record.seconds = attempt.seconds;
+    record.outcome = attempt.finding.outcome;
+    record.fault_class = attempt.finding.fault_class.clone();
     Some(record)
 }
 
@@ -52,7 +53,8 @@ fn reproduction(runs: &[&Judged]) -> Reproduction {
             known.count += 1;
         } else {
             let mut new = SignatureCount::default();
-            (new.signature, new.count) = (signature, 1);
+            new.signature = signature;
+            new.count = 1;
             result.signatures.push(new);
         }
     }

@@ -35,7 +35,7 @@ pub fn judges_workload(replay: &Finding) -> bool {
 
 fn same_failure(a: &Finding, b: &Finding) -> bool {
     let same_kernel = match (&a.kernel_name, &b.kernel_name) {
-        // One log may spell the name mangled and the other not, and signatures see through that.
+        // One log may spell the name mangled and the other not, and their signatures are equal.
         (Some(first), Some(second)) => {
             first == second || (a.signature.is_some() && a.signature == b.signature)
         }
@@ -67,7 +67,8 @@ fn workload_leads(mut finding: Finding, replay: Finding, origin: Origin) -> Find
     replay.notes.into_iter().for_each(|note| finding.note(note));
     replay.next_steps.into_iter().for_each(|step| finding.next_step(step));
     replay.sources.into_iter().for_each(|source| finding.source(source));
-    (finding.attempts, finding.reproduction) = (replay.attempts, replay.reproduction);
+    finding.attempts = replay.attempts;
+    finding.reproduction = replay.reproduction;
     finding
 }
 
@@ -100,7 +101,8 @@ fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) 
     let detail = |finding: &Finding| finding.diagnosis.as_ref().map(|it| it.allocation.is_some());
     let is_same = matches == Some(true) || finding.outcome == Outcome::Pass;
     if detail(&workload) > detail(&finding) && (is_same || finding.kernel_name.is_none()) {
-        (finding.diagnosis, finding.timeline) = (workload.diagnosis, workload.timeline);
+        finding.diagnosis = workload.diagnosis;
+        finding.timeline = workload.timeline;
         let of_replay = std::mem::replace(&mut finding.suspects, workload.suspects);
         lead_with_observed(&mut finding, of_replay);
         // The step about that argument comes first. The rest would ask for what the replay gave.
@@ -109,7 +111,8 @@ fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) 
             finding.next_step(step);
         }
     } else if finding.suspects.is_empty() && finding.kernel_name.is_none() {
-        (finding.suspects, finding.timeline) = (workload.suspects, workload.timeline);
+        finding.suspects = workload.suspects;
+        finding.timeline = workload.timeline;
     }
     if is_same {
         finding.evidence.extend(workload.evidence);

@@ -1,6 +1,8 @@
 //! Makes a stream plain: every line ends in LF, and there are no colour or cursor codes.
+//!
+//! NUL is dropped too, which makes ASCII text in UTF-16 readable without knowing its encoding.
 
-use memchr::memchr3;
+use memchr::{memchr, memchr3};
 
 const ESCAPE: u8 = 0x1b;
 /// The two bytes of a no-break space, which a log copied from a web page has for its spaces.
@@ -26,9 +28,22 @@ pub(crate) struct Plain {
 impl Plain {
     /// The plain form of the next bytes. Most chunks are plain already, and are not copied.
     pub fn pass<'a>(&'a mut self, chunk: &'a [u8]) -> &'a [u8] {
+        if memchr(0, chunk).is_none() {
+            return self.pass_without_nul(chunk);
+        }
+        // NUL goes first, since in UTF-16 it stands inside each CRLF and each colour code.
+        let narrow: Vec<u8> = chunk.iter().copied().filter(|&byte| byte != 0).collect();
+        self.rewrite(&narrow)
+    }
+
+    fn pass_without_nul<'a>(&'a mut self, chunk: &'a [u8]) -> &'a [u8] {
         if self.state == State::Text && memchr3(b'\r', ESCAPE, NO_BREAK_LEAD, chunk).is_none() {
             return chunk;
         }
+        self.rewrite(chunk)
+    }
+
+    fn rewrite(&mut self, chunk: &[u8]) -> &[u8] {
         self.text.clear();
         let mut rest = chunk;
         while let [byte, after @ ..] = rest {
@@ -87,4 +102,23 @@ pub(crate) fn with_plain_spaces(text: &str) -> String {
 /// The plain form of a whole text.
 pub(crate) fn plain(text: &str) -> Vec<u8> {
     Plain::default().pass(text.as_bytes()).to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unmarked_utf16_is_plain_text_wherever_it_is_cut() {
+        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+            let wide = "a\r\n\x1b[31mb\r\n".encode_utf16().flat_map(unit);
+            let log: Vec<u8> = b"narrow\n".iter().copied().chain(wide).collect();
+            for size in 1..=log.len() {
+                let mut plain = Plain::default();
+                let text: Vec<_> =
+                    log.chunks(size).flat_map(|it| plain.pass(it).to_vec()).collect();
+                assert_eq!(text, b"narrow\na\nb\n", "chunks of {size}");
+            }
+        }
+    }
 }

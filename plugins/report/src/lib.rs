@@ -5,6 +5,7 @@
 //! an archive or a log, so each format escapes all of it.
 
 mod batch;
+mod format;
 mod html;
 mod json;
 mod junit;
@@ -12,10 +13,9 @@ mod markdown;
 mod terminal;
 mod wording;
 
-use hrr_pipe_sdk::{Batch, Finding, NoSettings, Report, Result, Stage, Stop, register};
+use hrr_pipe_sdk::{Batch, Finding, NoSettings, Report, Result, Stage, register};
 
-/// A format's name, and how to render it.
-type Format<T = Finding> = (&'static str, fn(&T) -> Result<String>);
+use crate::format::{Format, names, render};
 
 const FORMATS: &[Format] = &[
     ("markdown", |finding| Ok(markdown::render(finding))),
@@ -54,16 +54,6 @@ impl Report for Reports {
     fn render_batch(&mut self, batch: &Batch, format: &str) -> Result<String> {
         render(batch::FORMATS, batch, format)
     }
-}
-
-fn names<T>(formats: &[Format<T>]) -> Vec<String> {
-    formats.iter().map(|(name, _)| (*name).to_owned()).collect()
-}
-
-fn render<T>(formats: &[Format<T>], subject: &T, format: &str) -> Result<String> {
-    let known = formats.iter().find(|(name, _)| *name == format);
-    let (_, render) = known.ok_or_else(|| Stop::fail(format!("there is no format `{format}`")))?;
-    render(subject)
 }
 
 register!(Reports as report);

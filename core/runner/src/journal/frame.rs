@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, Unaligned};
 
-use super::record::Record;
-use super::{Error, Flaw};
+use super::error::{Error, Flaw};
+use super::record::{Record, VERSION};
 use crate::files;
 
-pub(super) const VERSION: u32 = 1;
+/// The journal's name in the folder of a run.
+pub const FILE: &str = "journal";
+
 const MAGIC: [u8; 8] = *b"HRRPJRNL";
 pub(super) const RECORD_LIMIT: usize = 64 << 20;
 

@@ -5,8 +5,12 @@
 //! as [`Json`].
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use hrr_pipe_sdk::{Case, Ending, Finding, Input, Log, Opened, Origin};
+
+use super::json::Json;
+use crate::replay::Halt;
+
+pub(super) const VERSION: u32 = 1;
 
 /// The number is the type id, which is the first byte written. Rust refuses a duplicate.
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
@@ -14,18 +18,16 @@ use serde::de::DeserializeOwned;
 #[repr(u8)]
 pub(crate) enum Record {
     Began(Began) = 1,
-    /// An `Opened`.
-    Opened(Json) = 2,
+    Opened(Json<Opened>) = 2,
     Saved(Saved) = 3,
     Prepared(Prepared) = 4,
     Replayed(Replayed) = 5,
-    /// The `Log` that the parsers made of the last saved log or replay.
-    Parsed(Json) = 6,
+    /// What the parsers made of the last saved log or replay.
+    Parsed(Json<Log>) = 6,
     Judged(Judged) = 7,
     /// Notes on what went wrong before the parsers, which judging again cannot find out.
     Noted(Vec<String>) = 8,
-    /// The `Finding`.
-    Concluded(Json) = 9,
+    Concluded(Json<Finding>) = 9,
 }
 
 /// Starts a pass over the input. A batch adds one each time that it takes the input up again.
@@ -35,8 +37,8 @@ pub(crate) struct Began {
     pub time: i64,
     /// The version of hrr-pipe.
     pub release: String,
-    /// The `Input`, with an absolute path. None for logs alone.
-    pub input: Option<Json>,
+    /// With an absolute path. None for logs alone.
+    pub input: Option<Json<Input>>,
     /// What the open stage said identifies it.
     pub input_identity: Option<String>,
     /// A digest of the stages that shape a replay.
@@ -52,7 +54,7 @@ pub(crate) struct Stage {
     pub name: String,
     /// None if it is built in.
     pub library: Option<String>,
-    pub settings: Json,
+    pub settings: Json<serde_json::Value>,
     /// Of all that makes it what it is: its settings, the files that they name, and its library.
     pub digest: String,
 }
@@ -89,10 +91,9 @@ pub(crate) struct Original {
 pub(crate) struct Prepared {
     /// The position of the case, from 0.
     pub case: u32,
-    /// The `Case`.
-    pub state: Json,
-    /// A list of `{stage, stop}`: why there is no replay.
-    pub halts: Json,
+    pub state: Json<Case>,
+    /// Why there is no replay.
+    pub halts: Json<Vec<Halt>>,
 }
 
 /// A replay that has ended. Its log is on the disk before this is.
@@ -100,8 +101,7 @@ pub(crate) struct Prepared {
 pub(crate) struct Replayed {
     pub case: u32,
     pub log: LogFile,
-    /// The `Ending`.
-    pub ending: Json,
+    pub ending: Json<Ending>,
     /// The line of the log that has the ending's marker.
     pub marker_line: u64,
     /// Its wall time.
@@ -114,28 +114,9 @@ pub(crate) struct Replayed {
 #[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Judged {
     pub case: u32,
-    /// The attempt's `Origin`.
-    pub origin: Json,
-    /// The `Finding`, with what was looked up in the input.
-    pub finding: Json,
-    /// A `Finding` of only the notes, steps, details and summary that came of reading the input.
-    pub remarks: Json,
-}
-
-/// A value as JSON text.
-#[derive(Clone, Debug, PartialEq, BorshSerialize, BorshDeserialize)]
-pub(crate) struct Json(pub String);
-
-impl Json {
-    pub fn of(value: &impl Serialize) -> Self {
-        Self(serde_json::to_string(value).unwrap_or_default())
-    }
-
-    pub fn read<T: DeserializeOwned>(&self) -> Result<T, crate::Error> {
-        serde_json::from_str(&self.0).map_err(|error| {
-            crate::Error::Failed(format!(
-                "the journal holds a value that this release cannot read ({error}); upgrade hrr-pipe"
-            ))
-        })
-    }
+    pub origin: Json<Origin>,
+    /// With what was looked up in the input.
+    pub finding: Json<Finding>,
+    /// Only the notes, steps, details and summary that came of reading the input.
+    pub remarks: Json<Finding>,
 }

@@ -2,27 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use hrr_pipe_sdk::{Ending, Fact, Finding, Input, Log, Origin, fingerprint};
+use hrr_pipe_sdk::{Ending, Finding, Input, Log, Opened, Origin, fingerprint};
 
-use super::record::{Began, Json, Judged, LogFile, Prepared, Record, Replayed, Saved};
-use super::{FILE, frame};
-use crate::Error;
-use crate::logs::saved;
+use super::frame::{self, FILE};
+use super::json::Json;
+use super::record::{Began, Judged, LogFile, Prepared, Record, Replayed, Saved};
+use crate::error::Error;
+use crate::logs::kept::{KeptLog, LogText};
+use crate::replay::ReplayEnd;
 
-/// One pass over the input. It repeats the replays that it took over, so it stands alone.
+/// One pass over the input. It repeats the replays that it reused, so it stands alone.
 #[derive(Debug, Default)]
 pub(crate) struct Pass {
     pub began: Began,
-    pub opened: Option<Json>,
+    pub opened: Option<Json<Opened>>,
     /// Each with what was parsed of it.
-    pub saved: Vec<(Saved, Option<Json>)>,
+    pub saved: Vec<(Saved, Option<Json<Log>>)>,
     pub cases: BTreeMap<u32, StoredCase>,
     pub notes: Vec<String>,
-    pub finding: Option<Json>,
+    pub finding: Option<Json<Finding>>,
 }
 
 #[derive(Debug, Default)]
@@ -38,7 +40,7 @@ pub(crate) struct StoredCase {
 pub(crate) struct StoredReplay {
     pub prepared: Prepared,
     pub replayed: Replayed,
-    pub parsed: Option<Json>,
+    pub parsed: Option<Json<Log>>,
 }
 
 impl Pass {
@@ -59,7 +61,7 @@ impl Pass {
         passes
     }
 
-    fn add(&mut self, record: Record, parsed: Option<Json>) {
+    fn add(&mut self, record: Record, parsed: Option<Json<Log>>) {
         match record {
             Record::Began(_) | Record::Parsed(_) => {}
             Record::Opened(opened) => self.opened = Some(opened),
@@ -84,12 +86,26 @@ impl Pass {
     }
 }
 
+impl Replayed {
+    /// Its log is taken to be in `folder`.
+    pub(crate) fn end(&self, folder: &Path) -> Result<ReplayEnd, Error> {
+        Ok(ReplayEnd {
+            log: folder.join(&self.log.name),
+            log_bytes: self.log.length,
+            ending: self.ending.read()?,
+            marker_line: self.marker_line,
+            duration: Duration::from_micros(self.microseconds),
+            wants_relaunch: self.wants_relaunch,
+        })
+    }
+}
+
 impl LogFile {
     /// Its text, if it is still whole. A journal may be a stranger's, and must not lead elsewhere.
     pub(crate) fn find(&self, folder: &Path) -> Option<LogText> {
         let path = folder.join(Path::new(&self.name).file_name()?);
         let found = path.symlink_metadata().ok()?;
-        (found.is_file() && found.len() == self.length).then_some(LogText { path, is_ours: true })
+        (found.is_file() && found.len() == self.length).then_some(LogText::Stored(path))
     }
 }
 
@@ -100,42 +116,9 @@ impl Saved {
             let original = self.original.as_ref()?;
             let path = Path::new(OsStr::from_bytes(&original.path));
             (path.is_file() && fingerprint(path).ok()? == original.fingerprint)
-                .then(|| LogText { path: path.to_owned(), is_ours: false })
+                .then(|| LogText::Original(path.to_owned()))
         })
     }
-}
-
-/// The text of a stored log.
-#[derive(Clone, Debug)]
-pub struct LogText {
-    /// The file, in the run's folder unless it was too long to copy.
-    pub path: PathBuf,
-    /// Ours holds the very bytes that the parsers got. The user's may be packed, or in UTF-16.
-    is_ours: bool,
-}
-
-impl LogText {
-    /// The bytes as the parsers got them.
-    pub fn open(&self) -> Result<Box<dyn Read>, String> {
-        Ok(self.reader()?.text)
-    }
-
-    pub(crate) fn reader(&self) -> Result<saved::Saved, String> {
-        if self.is_ours { saved::Saved::raw(&self.path) } else { saved::Saved::open(&self.path) }
-    }
-}
-
-/// A log that a stored run judged.
-#[derive(Debug)]
-pub struct StoredLog {
-    /// Its name in the finding's evidence. A replay's is its path when the run was made.
-    pub source: String,
-    /// Which run printed it. Only the finding tells whether a replay was given up for a fresh one.
-    pub origin: Origin,
-    /// What the pipeline's parsers made of it. None if they did not get through it.
-    pub facts: Option<Vec<Fact>>,
-    /// None if it is gone or has changed.
-    pub text: Option<LogText>,
 }
 
 /// The folder of a run, read and never written.
@@ -175,10 +158,10 @@ impl StoredRun {
     }
 
     /// The logs that were given, and then those of the replays.
-    pub fn logs(&self) -> Vec<StoredLog> {
-        let read = |parsed: &Option<Json>| parsed.as_ref()?.read::<Log>().ok();
+    pub fn logs(&self) -> Vec<KeptLog> {
+        let read = |parsed: &Option<Json<Log>>| parsed.as_ref()?.read().ok();
         let facts = |log: Option<Log>| log.filter(|log| !log.unread).map(|log| log.facts);
-        let saved = self.pass.saved.iter().map(|(saved, parsed)| StoredLog {
+        let saved = self.pass.saved.iter().map(|(saved, parsed)| KeptLog {
             source: saved.source.clone(),
             origin: if saved.workload { Origin::Workload } else { Origin::Saved },
             facts: facts(read(parsed)),
@@ -187,7 +170,7 @@ impl StoredRun {
         let replays = self.pass.cases.values().flat_map(|case| &case.replays).map(|replay| {
             let (file, log) = (&replay.replayed.log, read(&replay.parsed));
             let path = || self.folder.join(&file.name).display().to_string();
-            StoredLog {
+            KeptLog {
                 source: log.as_ref().map_or_else(path, |log| log.source.clone()),
                 origin: Origin::Replay,
                 facts: facts(log),

@@ -2,14 +2,15 @@
 
 use std::fs;
 
-use super::frame::{self, RECORD_LIMIT};
+use super::error::Flaw;
+use super::frame::{self, RECORD_LIMIT, Writer};
+use super::json::Json;
 use super::record::*;
-use super::{Flaw, Writer};
 
 const HEADER: &[u8] = b"HRRPJRNL\x01\0\0\0";
 
-fn json(text: &str) -> Json {
-    Json(text.to_owned())
+fn json<T>(text: &str) -> Json<T> {
+    Json::from_text(text.to_owned())
 }
 
 /// Each type, with and without its optional parts, and the bytes that it must have. No two fields
@@ -104,8 +105,12 @@ mod by_hand {
         [number(items.len() as u64, 4), items.iter().flat_map(each).collect()].concat()
     }
 
+    fn json<T>(json: &Json<T>) -> Vec<u8> {
+        text(&json.text)
+    }
+
     pub fn body(record: &Record) -> Vec<u8> {
-        let (json, word) = (|json: &Json| text(&json.0), |word: &String| text(word));
+        let word = |word: &String| text(word);
         let log = |log: &LogFile| [text(&log.name), number(log.length, 8)].concat();
         let case = |case: u32| number(case.into(), 4);
         let stage = |s: &Stage| {
@@ -230,7 +235,7 @@ fn a_sound_frame_around_nonsense_is_damage() {
 
 #[test]
 fn a_record_over_the_limit_is_not_written() {
-    let record = Record::Opened(Json(" ".repeat(RECORD_LIMIT)));
+    let record = Record::Opened(Json::from_text(" ".repeat(RECORD_LIMIT)));
     assert!(matches!(frame::encode(&record), Err(Flaw::Oversized)));
 }
 

@@ -1,87 +1,12 @@
 //! Takes a log's bytes to the parsers, and their facts back.
+//!
+//! The bytes come from a [`saved`] file, or from a replay through its [`live`] log, which
+//! [`abridge`] bounds. [`parsers`] makes facts of them, and [`context`] finds the lines around the
+//! evidence. [`kept`] is a log that can be read again after its run.
 
-mod abridge;
-mod context;
-mod encoding;
-mod lines;
+pub(crate) mod abridge;
+pub(crate) mod context;
+pub(crate) mod kept;
+pub(crate) mod live;
+pub(crate) mod parsers;
 pub(crate) mod saved;
-
-use hrr_pipe_sdk::{Ending, Fact, Log, LogStart, Role, Stop, wire};
-
-pub(crate) use self::abridge::Abridger;
-pub(crate) use self::context::Cited;
-pub(crate) use self::lines::LineCount;
-use crate::pipeline::Pipeline;
-use crate::run::Troubles;
-
-/// The kind of the fact that a line of [`unreliable`] gives. It rules out a pass.
-pub(crate) const UNRELIABLE: &str = "unreliable";
-
-/// A line for a replay's log, so that the saved log is held in the same doubt as the replay.
-pub(crate) fn unreliable(reason: &str) -> String {
-    format!("[hrr-pipe] {UNRELIABLE}: {reason}\n")
-}
-
-/// The parse stages, reading one log. One that fails is left out of the rest of it.
-pub(crate) struct Parsers<'a> {
-    source: String,
-    pub pipeline: &'a mut Pipeline,
-    states: Vec<Result<(), Stop>>,
-}
-
-impl<'a> Parsers<'a> {
-    pub fn begin(pipeline: &'a mut Pipeline, source: &str, quoted: &[String]) -> Self {
-        let mut start = LogStart::default();
-        start.source = source.to_owned();
-        start.quoted = quoted.to_vec();
-        let states = pipeline.of_role(Role::Parse).map(|stage| stage.call(wire::BEGIN, &start));
-        Self { states: states.collect(), pipeline, source: start.source }
-    }
-
-    pub fn feed(&mut self, chunk: &[u8]) {
-        let stages = self.pipeline.of_role(Role::Parse).zip(&mut self.states);
-        for (stage, state) in stages.filter(|(_, state)| state.is_ok()) {
-            *state = stage.feed(chunk);
-        }
-    }
-
-    /// The log's facts. `known` is the ending of a replay that we watched, with its marker's line:
-    /// it overrules any marker in the text.
-    pub fn finish(self, known: Option<(Ending, u64)>, troubles: &mut Troubles) -> Log {
-        let (mut facts, mut lost_any, mut lost_required, mut read) =
-            (Vec::new(), false, false, false);
-        for (stage, state) in self.pipeline.of_role(Role::Parse).zip(self.states) {
-            match state.and_then(|()| stage.call::<Vec<Fact>>(wire::FINISH, &())) {
-                Ok(found) => {
-                    facts.extend(found);
-                    read = true;
-                }
-                Err(stop) => {
-                    troubles.stage_failed(stage, &stop);
-                    (lost_any, lost_required) = (true, lost_required || !stage.optional);
-                }
-            }
-        }
-        facts.sort_by_key(|fact| fact.line);
-        let markers: Vec<_> = facts.extract_if(.., |fact| fact.kind == Ending::FACT).collect();
-        let saved =
-            markers.last().and_then(|fact| Some((Ending::from_marker(&fact.text)?, fact.line)));
-
-        let mut log = Log::default();
-        log.unread = lost_required || (lost_any && !read);
-        // A signal or a stall is a verdict only where the log is known to show no fault.
-        if let Some((ending, line)) = known.or(saved).filter(|_| !log.unread) {
-            let mut marker = ending.fact(line);
-            let parsed = markers.into_iter().rfind(|fact| fact.line == line);
-            marker.context = parsed.map(|fact| fact.context).unwrap_or_default();
-            facts.insert(facts.partition_point(|fact| fact.line <= line), marker);
-            log.ending = Some(ending);
-        }
-        for fact in &mut facts {
-            fact.source.clone_from(&self.source);
-        }
-        log.facts = facts;
-        log.source = self.source;
-        log
-    }
-}

@@ -4,30 +4,31 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use super::encoding::decode;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use infer::archive;
 
 /// Small enough to stay in the CPU's cache between the read and the search.
 const CHUNK: usize = 128 << 10;
 
-/// A tar has its magic number here, and every other kind of file before.
-const TAR_MAGIC: std::ops::Range<usize> = 257..262;
+/// This many bytes tell the kind of a file. A tar's magic number comes last.
+const HEAD: u64 = 262;
 
 /// Formats that are recognised only so as to say how to unpack them.
-const NOT_READ: [(&[u8], &str); 8] = [
-    (b"\xfd7zXZ\0", "xz"),
-    (b"BZh", "bzip2"),
-    (b"PK\x03\x04", "zip"),
-    (b"7z\xbc\xaf", "7z"),
-    (b"Rar!\x1a\x07", "rar"),
-    (b"\x04\x22\x4d\x18", "lz4"),
-    (b"\x1f\x8b", "gzip on top of another packing"),
-    (b"\x28\xb5\x2f\xfd", "zstd on top of another packing"),
+const NOT_READ: [(infer::Matcher, &str); 8] = [
+    (archive::is_xz, "xz"),
+    (archive::is_bz2, "bzip2"),
+    (archive::is_zip, "zip"),
+    (archive::is_7z, "7z"),
+    (archive::is_rar, "rar"),
+    (archive::is_lz4, "lz4"),
+    (archive::is_gz, "gzip on top of another packing"),
+    (archive::is_zst, "zstd on top of another packing"),
 ];
 
-pub(super) type Bytes = Box<dyn Read>;
+type Bytes = Box<dyn Read>;
 
 /// A saved log, open for reading.
-pub(crate) struct Saved {
+pub(crate) struct SavedLog {
     /// The path as given, or `<stdin>`.
     pub source: String,
     pub text: Bytes,
@@ -61,7 +62,7 @@ impl Extent {
     }
 }
 
-impl Saved {
+impl SavedLog {
     /// A log of our own, which holds the very bytes that the parsers got.
     pub fn raw(path: &Path) -> Result<Self, String> {
         let source = path.display().to_string();
@@ -109,19 +110,18 @@ impl Saved {
 /// The first bytes of a stream, and the stream as it was.
 fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
-    bytes.by_ref().take(TAR_MAGIC.end as u64).read_to_end(&mut head)?;
+    bytes.by_ref().take(HEAD).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
 }
 
 fn unpack(bytes: Bytes) -> io::Result<Bytes> {
     let (head, bytes) = peek(bytes)?;
-    Ok(match head[..] {
-        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(bytes)),
-        // The second is a skippable frame, with which pzstd begins.
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(zstd::Decoder::new(bytes)?)
-        }
-        _ => bytes,
+    Ok(if archive::is_gz(&head) {
+        Box::new(flate2::read::MultiGzDecoder::new(bytes))
+    } else if archive::is_zst(&head) {
+        Box::new(zstd::Decoder::new(bytes)?)
+    } else {
+        bytes
     })
 }
 
@@ -138,17 +138,18 @@ fn advise_on_window(error: io::Error) -> io::Error {
 
 fn text(bytes: Bytes) -> io::Result<Bytes> {
     let (head, bytes) = peek(bytes).map_err(advise_on_window)?;
-    if let Some((_, format)) = NOT_READ.iter().find(|(magic, _)| head.starts_with(magic)) {
+    if let Some((_, format)) = NOT_READ.iter().find(|(is_format, _)| is_format(&head)) {
         return Err(unsupported(&format!("it is packed with {format}; unpack it first")));
     }
     // Read as one, a tar's logs would blame one process's kernel for another's fault.
-    if head.get(TAR_MAGIC) == Some(b"ustar") && head.contains(&0) {
+    if archive::is_tar(&head) && head.contains(&0) {
         return Err(unsupported("it is a tar; unpack it, and name each log"));
     }
-    decode(&head, bytes)
+    // Only a byte-order mark changes the decoding. Invalid UTF-8 is the parsers' to deal with.
+    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }
 
-pub(super) fn unsupported(why: &str) -> io::Error {
+fn unsupported(why: &str) -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, why)
 }
 
@@ -164,7 +165,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(file.path(), bytes).unwrap();
         let mut text = Vec::new();
-        let extent = Saved::open(file.path()).unwrap().read(|chunk| text.extend(chunk));
+        let extent = SavedLog::open(file.path()).unwrap().read(|chunk| text.extend(chunk));
         (text, extent)
     }
 
@@ -175,31 +176,20 @@ mod tests {
     }
 
     #[test]
-    fn every_encoding_and_packing_gives_the_same_text() {
-        for text in [TEXT.to_owned(), format!("\u{feff}{TEXT}")] {
-            let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for plain in [text.into_bytes(), little, big] {
-                let (front, back) = plain.split_at(9);
-                let two_members = [gzip(front), gzip(back)].concat();
-                for bytes in [zstd::encode_all(&plain[..], 1).unwrap(), two_members, plain] {
-                    assert_eq!(String::from_utf8(read(&bytes).0).unwrap(), TEXT);
-                }
+    fn every_marked_encoding_and_every_packing_gives_the_same_text() {
+        let marked = format!("\u{feff}{TEXT}");
+        let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for plain in [TEXT.into(), marked.into_bytes(), little, big] {
+            let (front, back) = plain.split_at(9);
+            let two_members = [gzip(front), gzip(back)].concat();
+            let zstd = zstd::encode_all(&plain[..], 1).unwrap();
+            // pzstd begins with a skippable frame.
+            let pzstd = [b"\x50\x2a\x4d\x18\x04\0\0\0size", &zstd[..]].concat();
+            for bytes in [zstd, pzstd, two_members, plain] {
+                assert_eq!(String::from_utf8(read(&bytes).0).unwrap(), TEXT);
             }
         }
-    }
-
-    #[test]
-    fn a_change_of_encoding_is_noticed_and_unusual_characters_are_none() {
-        let text = "the first line, which is long enough to show which encoding it has\r\n";
-        for unit in [u16::to_le_bytes, u16::to_be_bytes] {
-            let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(unit));
-            assert!(read(&[text.into(), wide(text)].concat()).1.is_cut());
-            assert!(read(&[wide(text), text.into()].concat()).1.is_cut());
-            let unusual = format!("{text}{}\n训练上传完成\n{text}", "═".repeat(40));
-            assert!(!read(&wide(&unusual)).1.is_cut());
-        }
-        assert!(!read(format!("{text}\0\0\n\0a\0\n\0{text}").as_bytes()).1.is_cut());
     }
 
     #[test]

@@ -9,7 +9,8 @@ mod tests;
 
 use hrr_pipe_sdk::Batch;
 
-use crate::{Format, json, junit};
+use crate::format::Format;
+use crate::{json, junit};
 
 pub const FORMATS: &[Format<Batch>] = &[
     ("markdown", |batch| Ok(markdown::render(batch))),

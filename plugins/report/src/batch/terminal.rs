@@ -1,10 +1,11 @@
 //! A batch as tables for a terminal.
 
+use std::io::Write;
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use hrr_pipe_sdk::{Batch, GroupStatus, text};
-use unicode_width::UnicodeWidthStr;
+use tabwriter::TabWriter;
 
 use super::overview::{self, Overview, Row, Table};
 use crate::terminal::{BOLD, DIM, LITERAL, Screen};
@@ -50,34 +51,35 @@ fn common_folder(batch: &Batch) -> Option<&Path> {
 
 fn lines(table: &Table, folder: Option<&Path>, screen: &Screen) -> Vec<String> {
     let rows: Vec<_> = table.rows.iter().map(|row| cells(row, folder)).collect();
-    let mut widths = [0; HEADINGS.len()];
-    for row in &rows {
-        for ((width, (_, cell)), heading) in widths.iter_mut().zip(row).zip(HEADINGS) {
-            // A column with nothing in it keeps no width, and is left out.
-            if !cell.is_empty() {
-                *width = cell.width().max(heading.len()).max(*width);
-            }
-        }
-    }
-    let line = |row: &[Cell]| {
-        let columns = row.iter().zip(widths).enumerate().filter(|(_, (_, width))| *width > 0);
-        let padded = columns.map(|(at, ((style, cell), width))| {
-            let (cell, gap) =
-                (screen.paint(*style, cell), " ".repeat(width.saturating_sub(cell.width())));
-            if at == 0 { gap + &cell } else { cell + &gap }
-        });
-        padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-
+    let mut aligned = align(&rows, screen).into_iter();
     let mut lines = Vec::from_iter(table.caveat.map(str::to_owned));
-    lines.push(line(&HEADINGS.map(|heading| (DIM, heading.to_owned()))));
-    for (cells, row) in rows.iter().zip(&table.rows) {
-        lines.push(line(cells));
+    lines.extend(aligned.next());
+    for (line, row) in aligned.zip(&table.rows) {
+        lines.push(line);
         // With no kernel, the class alone says too little.
         let summary = row.summary().filter(|_| row.kernel().is_none());
         lines.extend(summary.map(|summary| format!("       {}", screen.paint(DIM, summary))));
     }
     lines
+}
+
+/// The headings, and a line for each row. A column with nothing in it is left out.
+fn align(rows: &[[Cell; HEADINGS.len()]], screen: &Screen) -> Vec<String> {
+    let headings = HEADINGS.map(|heading| (DIM, heading.to_owned()));
+    let all = || [&headings].into_iter().chain(rows);
+    let is_used = |column: &usize| rows.iter().any(|row| !row[*column].1.is_empty());
+    let columns: Vec<_> = (0..HEADINGS.len()).filter(is_used).collect();
+    let count_width = all().map(|[(_, count), ..]| count.len()).max().unwrap_or(0);
+    let mut writer = TabWriter::new(Vec::new());
+    for row in all() {
+        let cells = columns.iter().map(|&column| screen.paint(row[column].0, &row[column].1));
+        // Only the count is aligned to the right.
+        let indent = " ".repeat(count_width - row[0].1.len());
+        // Writing to memory cannot fail.
+        let _ = writeln!(writer, "{indent}{}", cells.collect::<Vec<_>>().join("\t"));
+    }
+    let text = writer.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&text).lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
 fn cells(row: &Row, folder: Option<&Path>) -> [Cell; HEADINGS.len()] {

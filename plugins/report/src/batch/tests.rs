@@ -21,7 +21,7 @@ fn render(entries: Vec<BatchEntry>, baseline: Option<&[BatchEntry]>, format: &st
     batch.groups = Group::by_signature(&entries, baseline);
     batch.baseline_archives = baseline.map(|baseline| baseline.len() as u64);
     batch.findings = entries;
-    crate::render(FORMATS, &batch, format).unwrap()
+    crate::format::render(FORMATS, &batch, format).unwrap()
 }
 
 #[test]

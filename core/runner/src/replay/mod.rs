@@ -1,0 +1,18 @@
+//! Replays a case.
+//!
+//! The [`replayer`] has the stages [`prepare`] a plan, and gives a [`halt`] for each reason why
+//! there is none. It holds a [`lease`] on its GPUs: file [`locks`] against other processes, and a
+//! [`turn`] among the threads of this one. [`child`] runs the plan's command, while [`watch`] tells
+//! progress from mere output.
+
+mod child;
+mod halt;
+mod lease;
+mod locks;
+mod prepare;
+mod replayer;
+mod turn;
+mod watch;
+
+pub use self::halt::Halt;
+pub use self::replayer::{CouldNotRun, Ready, Replay, ReplayEnd, Replayer};
