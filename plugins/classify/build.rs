@@ -6,8 +6,19 @@ use std::path::Path;
 use std::{env, fs};
 
 /// Earlier entries win ties, so the order counts.
-const BUILT_IN: &[&str] =
-    &["classes", "playback", "gpu-faults", "failures", "endings", "values", "caveats", "emulator"];
+const BUILT_IN: &[&str] = &[
+    "classes",
+    "fields",
+    "playback",
+    "gpu-faults",
+    "failures",
+    "endings",
+    "values",
+    "caveats",
+    "libraries",
+    "advice",
+    "emulator",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=rules");

@@ -11,9 +11,15 @@ const BUILT_IN: &[&str] = &[
     "hrr-fidelity",
     "hrr-info",
     "rocm",
+    "debuggers",
     "driver",
     "hip-errors",
+    "libraries",
+    "collectives",
+    "compilers",
     "host",
+    "python",
+    "log-level",
     "emulator",
 ];
 

@@ -119,7 +119,7 @@ pub struct Finding {
     pub matches_workload: Option<bool>,
     /// What the archive says about the fault address.
     pub diagnosis: Option<Diagnosis>,
-    /// Further named values from a site's or vendor's stages, or from another replay tool.
+    /// Further named values, such as the source line that a log gives, or those of a site's stages.
     pub details: BTreeMap<String, Value>,
     /// Launches that may have caused the failure, likeliest first. None was observed to.
     pub suspects: Vec<Suspect>,
@@ -158,7 +158,8 @@ impl Finding {
 
     /// Whether the GPU itself faulted or hung, under whichever class. Such a replay is never retried.
     pub fn is_gpu_fault(&self) -> bool {
-        matches!(self.outcome, Outcome::Maf | Outcome::Hang)
+        (matches!(self.outcome, Outcome::Maf | Outcome::Hang)
+            && self.fault_class != FaultClass::COLLECTIVE_TIMEOUT)
             || [FaultClass::REPLAY_ABORTED, FaultClass::HARDWARE_ERROR].contains(&self.fault_class)
     }
 

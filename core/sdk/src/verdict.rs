@@ -106,11 +106,17 @@ standard_classes! {
     HARDWARE_ERROR = "hardware_error", Abort;
     /// The GPU or the replay stopped advancing.
     HANG = "hang", Hang;
+    /// A rank gave up waiting for the others.
+    COLLECTIVE_TIMEOUT = "collective_timeout", Hang;
+    /// A kernel could not be compiled while the program ran.
+    KERNEL_COMPILE_ERROR = "kernel_compile_error", Abort;
+    /// A kernel needs more shared memory, registers or threads than the GPU has.
+    LAUNCH_RESOURCES_EXCEEDED = "launch_resources_exceeded", Abort;
     /// The code was not built for this GPU.
     ARCH_MISMATCH = "arch_mismatch", Abort;
     /// Memory ran out.
     REPLAY_OOM = "replay_oom", Abort;
-    /// A HIP call failed and ended the run.
+    /// A call of HIP or of a ROCm library failed and ended the run.
     REPLAY_FATAL_API = "replay_fatal_api", Abort;
     /// The program could not start: its loader, its container or the GPU runtime refused.
     PLAYBACK_UNUSABLE = "playback_unusable", Abort;

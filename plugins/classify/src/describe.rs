@@ -48,7 +48,7 @@ pub(crate) fn describe(
         finding.kernel_name.as_deref().map(|name| ("function".to_owned(), function_of(name))),
     );
 
-    let mut owner = None;
+    let (mut owner, mut withdrawn) = (None, Vec::new());
     for caveat in &rules.caveats {
         // A failure is of one log. A pass is of them all.
         let Some(&(_, fact)) = fitting(&caveat.guard(), subject, !failed, scene).first() else {
@@ -60,6 +60,7 @@ pub(crate) fn describe(
             .filter_map(|note| words(note, fact, scene))
             .for_each(|note| finding.note(note));
         advise(&caveat.next_steps, fact, scene, finding);
+        withdrawn.extend(&caveat.withdraws);
         let blamed = caveat.owner.filter(|_| failed);
         owner = owner.or(blamed);
         if caveat.fact.is_some() && (caveat.cite || blamed.is_some()) {
@@ -81,6 +82,7 @@ pub(crate) fn describe(
         scene,
         finding,
     );
+    finding.next_steps.retain(|step| !withdrawn.iter().any(|text| step.contains(*text)));
     let cause = rule.and_then(|rule| words(rule.cause.as_ref()?, fact, scene));
     finding.signature =
         failed.then(|| signature::of(&class.name, cause, finding.kernel_name.as_deref()));

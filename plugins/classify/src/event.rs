@@ -97,6 +97,7 @@ impl<'a> Event<'a> {
         if sort != Sort::Reset {
             event.take_dump(log);
             event.take_wave(log);
+            event.take_backtrace(log);
         }
         event
     }
@@ -186,6 +187,19 @@ impl<'a> Event<'a> {
             }
         }
     }
+
+    /// The outermost frame of the first backtrace of a wave is its kernel.
+    fn take_backtrace(&mut self, log: &'a Log) {
+        let lines = self.joined.line..self.next_fault;
+        let is_frame = |fact: &&Fact| fact.kind == kinds::GPU_FRAME;
+        let later = log.facts.iter().filter(|fact| lines.contains(&fact.line));
+        let backtrace = later
+            .skip_while(|fact| !is_frame(fact))
+            .take_while(|fact| !matches!(&*fact.kind, kinds::STOPPED_WAVE | kinds::MEMORY_FAULT));
+        if let Some(outermost) = backtrace.filter(is_frame).last() {
+            self.take(outermost);
+        }
+    }
 }
 
 /// Whether `fact` is the rest of the message that `head` begins.
@@ -196,6 +210,7 @@ fn completes(head: &Fact, fact: &Fact) -> bool {
         kinds::FAULT_PAGE | kinds::FAULT_CLIENT => {
             head.kind == kinds::PAGE_FAULT && distance <= DUMP_LINES
         }
+        kinds::SANITIZER_ROW => head.kind == kinds::MEMORY_FAULT && distance <= NEARBY,
         _ => false,
     }
 }

@@ -4,12 +4,14 @@
 //! `verdict` judges each log alone and picks the one that leads, with the lines of one GPU fault
 //! joined by `event`. `blame` then names a kernel if the log, checked against the archive by
 //! `record`, allows it. `playback` asks whether the replay made the failure. `describe` copies values, adds the caveats and words the result.
-//! `wrapped` mends kernel names that a paste broke, and `rank` tells a job's processes apart.
+//! `fields` reads more of the lines, `wrapped` mends kernel names that a paste broke, and `rank`
+//! tells a job's processes apart.
 
 mod blame;
 mod condition;
 mod describe;
 mod event;
+mod fields;
 mod keys;
 mod playback;
 mod rank;
@@ -77,6 +79,7 @@ impl Classify for Classifier {
             .logs
             .iter()
             .map(|log| playback::mark_calls(wrapped::rejoin(record.explain_silence(log))))
+            .map(|log| fields::add(&self.rules.fields, log))
             .collect();
         // By content, so that the order in which logs were named changes nothing.
         logs.sort_by(|a, b| {

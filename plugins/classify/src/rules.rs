@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::condition::{self, Condition, Guard, Kinds, Test, Tests};
+use crate::fields::Field;
 use crate::keys::KEYS;
 
 /// The files in `rules/`, as `build.rs` packs them. A test checks them, so that a run need not.
@@ -97,6 +98,9 @@ guarded!(Caveat {
     pub owner: Option<Owner>,
     #[serde(default)]
     pub cite: bool,
+    /// Next steps that hold one of these texts are left out, whichever rule gives them.
+    #[serde(default)]
+    pub withdraws: Vec<String>,
 });
 
 impl Verdict {
@@ -120,6 +124,8 @@ pub(crate) struct Family {
 pub(crate) struct Rules {
     #[serde(rename = "class")]
     classes: Vec<Class>,
+    #[serde(rename = "field")]
+    pub fields: Vec<Field>,
     #[serde(rename = "verdict")]
     pub verdicts: Vec<Verdict>,
     #[serde(rename = "copy")]
@@ -164,6 +170,7 @@ impl Rules {
 
     fn append(&mut self, later: Self) {
         self.classes.extend(later.classes);
+        self.fields.extend(later.fields);
         self.verdicts.extend(later.verdicts);
         self.copies.extend(later.copies);
         self.caveats.extend(later.caveats);
@@ -181,6 +188,7 @@ impl Rules {
                 _ => None,
             }
         });
+        file.read("field", &mut self.fields, Field::mistake);
         let places = file.read("verdict", &mut self.verdicts, |verdict| {
             let no_fact =
                 verdict.fact.is_none().then(|| "a verdict needs a `fact` to cite".to_owned());
@@ -251,8 +259,8 @@ mod tests {
         let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/rules")).unwrap();
         let documents = files.map(|file| Document::read(&file.unwrap().path())).collect();
         let entries = |rules: Rules| {
-            let Rules { classes, verdicts, copies, caveats, families } = rules;
-            [classes.len(), verdicts.len(), copies.len(), caveats.len(), families.len()]
+            let Rules { classes, fields, verdicts, copies, caveats, families } = rules;
+            (classes.len(), fields.len(), verdicts.len(), copies.len(), caveats.len(), families.len())
         };
         let from_files = entries(Rules::load(documents, false).unwrap());
         assert_eq!(entries(Rules::load(Vec::new(), true).unwrap()), from_files);

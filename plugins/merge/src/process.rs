@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hrr_pipe_sdk::{Capture, Finding, Judged, JudgedCase, Origin, ProcessRow, Result, Stop};
+use hrr_pipe_sdk::{Capture, DiagnosisKind, Finding, Judged, JudgedCase, Origin, ProcessRow, Result, Stop};
 
 use crate::fit::{self, Fit};
 use crate::severity::severity;
@@ -50,11 +50,12 @@ impl Process {
         let shared = replay.shared || workload.iter().any(|attempt| attempt.shared);
         let reproduced =
             replay.finding.outcome.is_failure() && workload::judges_workload(&replay.finding);
-        let finding = match workload.into_iter().next() {
+        let mut finding = match workload.into_iter().next() {
             Some(workload) => workload::compare(replay, workload.finding),
             None if replay.origin == Origin::Nothing => ask_for_a_log(replay.finding),
             None => replay.finding,
         };
+        drop_refuted_advice(&mut finding);
         let own = if shared { own_replay.unwrap_or_default() } else { row(&finding) };
         Ok(Self { finding, own, shared, reproduced, fit, capture })
     }
@@ -68,6 +69,14 @@ impl Process {
         let was_killed = capture.tail_lost && fits;
         let ending = (was_killed, capture.exited_cleanly, capture.stopped_ns.unwrap_or(u64::MAX));
         (!self.reproduced, !fits, Reverse(severity(finding)), !has_hazards, ending)
+    }
+}
+
+/// A class's advice comes before any diagnosis, and takes a fault for an overrun.
+fn drop_refuted_advice(finding: &mut Finding) {
+    const OF_OVERRUNS: [&str; 2] = ["Check the index arithmetic", "Look for an out-of-bounds"];
+    if finding.diagnosis.as_ref().is_some_and(|it| it.kind == DiagnosisKind::USE_AFTER_FREE) {
+        finding.next_steps.retain(|step| !OF_OVERRUNS.iter().any(|start| step.starts_with(start)));
     }
 }
 
