@@ -260,7 +260,14 @@ mod tests {
         let documents = files.map(|file| Document::read(&file.unwrap().path())).collect();
         let entries = |rules: Rules| {
             let Rules { classes, fields, verdicts, copies, caveats, families } = rules;
-            (classes.len(), fields.len(), verdicts.len(), copies.len(), caveats.len(), families.len())
+            (
+                classes.len(),
+                fields.len(),
+                verdicts.len(),
+                copies.len(),
+                caveats.len(),
+                families.len(),
+            )
         };
         let from_files = entries(Rules::load(documents, false).unwrap());
         assert_eq!(entries(Rules::load(Vec::new(), true).unwrap()), from_files);
