@@ -148,6 +148,7 @@ fn a_replay_that_made_the_pointer_null_agrees_with_the_workload_s_log() {
     let finding = judge(&m, "--workload-log crash.log --log", &[&began(2, "k"), &fault(0)]);
     expect!(finding, kernel_name: "k", fault_address: "0x0");
     expect!(finding["diagnosis"], kind: "use_after_free", address: "0x7f2040200000");
+    assert!(!finding["next_steps"].to_string().contains("index arithmetic"), "{finding:#}");
     assert_mentions(&finding["timeline"], "hipFree");
 }
 

@@ -66,6 +66,22 @@ fn after_graph(waited_for: bool) -> (TempDir, Attempt) {
 }
 
 #[test]
+fn a_site_marks_an_error_as_recovered_by_the_next_line() {
+    let site = |text: &str| Settings { inline: Some(text.to_owned()), ..Settings::default() };
+    let field = "[[field]]\nfact = 'hip_error'\nlines = 1\npattern = '(?P<recovered>on the CPU)'";
+    for (line, outcome) in [(6, Outcome::Unknown), (7, Outcome::Abort), (4, Outcome::Abort)] {
+        let mut error = Fact::new("hip_error", 5, "error").with("text", "invalid argument");
+        error.context = vec![(line, "going on, on the CPU".to_owned())];
+        assert_eq!(judge_by(site(field), &attempt([log([error])])).unwrap().outcome, outcome);
+    }
+    for (from, to, said) in [("= 1", "= -4", "from -3 to 3"), (")'", "'", "no regular expression")]
+    {
+        let refusal = Classifier::new(site(&field.replace(from, to))).err().unwrap();
+        assert!(refusal.to_string().contains(said), "{refusal}");
+    }
+}
+
+#[test]
 fn the_kernel_after_a_running_graph_is_only_a_suspect() {
     let finding = judge(&after_graph(false).1);
     assert_eq!((finding.kernel_name, finding.failing_event_seq), (None, None));

@@ -13,6 +13,8 @@ pub fn compare(replay: Judged, workload: Finding) -> Finding {
 
     let mut finding = if failed && !judges_workload(&replay) {
         workload_leads(workload, replay, origin)
+    } else if origin == Origin::Nothing && workload.outcome == Outcome::Unknown {
+        neither_leads(replay, workload)
     } else {
         replay_leads(replay, workload, matches)
     };
@@ -70,6 +72,17 @@ fn workload_leads(mut finding: Finding, replay: Finding, origin: Origin) -> Find
     finding.attempts = replay.attempts;
     finding.reproduction = replay.reproduction;
     finding
+}
+
+/// A log with no failure may still say something, such as that the job was cancelled.
+fn neither_leads(mut finding: Finding, workload: Finding) -> Finding {
+    if !workload.evidence.is_empty() {
+        finding.summary.clone_from(&workload.summary);
+        finding.evidence.clone_from(&workload.evidence);
+        workload.next_steps.iter().for_each(|step| finding.next_step(step));
+    }
+    workload.notes.iter().for_each(|note| finding.note(note));
+    replay_leads(finding, workload, None)
 }
 
 fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) -> Finding {
