@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use hrr_pipe_sdk::{Capture, DiagnosisKind, Finding, Judged, JudgedCase, Origin, ProcessRow, Result, Stop};
+use hrr_pipe_sdk::{
+    Capture, DiagnosisKind, Finding, Judged, JudgedCase, Origin, ProcessRow, Result, Stop,
+};
 
 use crate::fit::{self, Fit};
 use crate::severity::severity;
