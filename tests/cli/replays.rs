@@ -89,6 +89,23 @@ fn a_graphs_fault_is_not_blamed_on_the_next_kernel() {
 }
 
 #[test]
+fn the_saved_log_of_a_replay_that_waited_after_every_event_names_the_same_kernel() {
+    let m = Machine::ready();
+    let mut process = Archive::new(m.path("a.hrr"), 8).process(1);
+    let stream = process.stream();
+    let graph = process.graph_of(&Kernel::new("harmless"));
+    process.launch_graph(graph, stream);
+    process.launch("hangs");
+    process.finish(End::Clean);
+
+    expect!(m.triage("--stall 1"), outcome: "HANG", kernel_name: null);
+    let live = m.triage("--stall 1 --set replay.sync=event");
+    expect!(live, outcome: "HANG", kernel_name: "hangs");
+    let saved = m.triage(&format!("--log {}", live["attempts"][0]["log"].as_str().unwrap()));
+    expect!(saved, outcome: "HANG", kernel_name: "hangs");
+}
+
+#[test]
 fn with_no_gpu_the_finding_has_the_totals_and_says_why() {
     let m = Machine::new();
     m.process("a.hrr", 7, &["first", "second", "first"], End::Torn);

@@ -54,6 +54,7 @@ kinds! {
     RING_TIMEOUT = "ring_timeout",
     SANITIZER_ROW = "sanitizer_row",
     STOPPED_WAVE = "stopped_wave",
+    SYNCED_EVERY_EVENT = "synced_every_event",
     SYNC_BEGIN = "sync_begin",
     SYNC_DONE = "sync_done",
     WATCHDOG = "watchdog",

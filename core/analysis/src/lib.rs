@@ -37,6 +37,6 @@ mod summary;
 use context::{Context, Queue};
 pub use error::Error;
 pub use lookup::{Between, Called, Field, LaunchAt, Lookup, Pending};
-pub use opened::{OpenedArchive, OpenedCapture};
+pub use opened::{CHOSEN_NUMBERING, OpenedArchive, OpenedCapture};
 pub use source::Source;
 pub use summary::{Arguments, Gap, Summary};

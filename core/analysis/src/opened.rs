@@ -10,6 +10,9 @@ use crate::error::Cause;
 use crate::explain::Analysis;
 use crate::{Error, Lookup, Source, Summary};
 
+/// The key of a finding's `details` that names a numbering which the user chose.
+pub const CHOSEN_NUMBERING: &str = "numbering";
+
 /// An archive whose processes are read on demand.
 #[derive(Debug)]
 pub struct OpenedArchive {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use hrr_pipe_analysis::{OpenedArchive, OpenedCapture};
-use hrr_pipe_archive::Process;
+use hrr_pipe_analysis::{CHOSEN_NUMBERING, OpenedArchive, OpenedCapture};
+use hrr_pipe_archive::{Numbering, Process};
 use hrr_pipe_sdk::{Fact, Finding, Origin};
 
 use crate::{Failure, Result, fail};
@@ -75,7 +75,8 @@ impl Served {
                 (None, Some(path)) => path.clone(),
                 (None, None) => fail!("this case has no archive; use its finding and its logs"),
             };
-            let archive = OpenedArchive::new(&path, None)?;
+            let chosen = self.case.finding.details.get(CHOSEN_NUMBERING).and_then(|it| it.as_str());
+            let archive = OpenedArchive::new(&path, chosen.and_then(Numbering::named))?;
             let captures = archive.processes().iter().map(|_| OnceLock::new()).collect();
             Ok(Processes { archive, captures })
         })

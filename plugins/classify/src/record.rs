@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use hrr_pipe_analysis::Lookup;
+use hrr_pipe_analysis::{Lookup, kinds};
 use hrr_pipe_analysis::playback::{ReplayLog, Ruling, Symptom};
 use hrr_pipe_gpu_code::{LoggedName, shortened};
 use hrr_pipe_sdk::{Attempt, Capture, Ending, Finding, Log, Origin, Plan, Result, tracing};
@@ -46,6 +46,7 @@ pub(crate) struct Pending {
 
 impl Record {
     pub fn new(attempt: &Attempt, finding: &Finding) -> Result<Self> {
+        // Only the plan tells of a flag that a site's own settings add, or of a run that 0.1.0 stored.
         let plan = attempt.slots.get::<Plan>()?.filter(|_| attempt.origin != Origin::Saved);
         let has_flag =
             |plan: Plan| plan.command.iter().any(|word| word.as_os_str() == "--sync-after-event");
@@ -56,7 +57,8 @@ impl Record {
             kernels: finding.archive_kernel_names.clone(),
             answers: finding.looked_up.clone().into(),
             replayed: attempt.origin != Origin::Workload,
-            syncs_every_event: plan.is_some_and(has_flag),
+            syncs_every_event: plan.is_some_and(has_flag)
+                || attempt.facts(kinds::SYNCED_EVERY_EVENT).next().is_some(),
         })
     }
 

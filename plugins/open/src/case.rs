@@ -1,7 +1,7 @@
 //! The case of one process: its `capture` slot, and the finding that every attempt starts from.
 
-use hrr_pipe_analysis::{Arguments, OpenedCapture};
-use hrr_pipe_archive::Ending;
+use hrr_pipe_analysis::{Arguments, CHOSEN_NUMBERING, OpenedCapture};
+use hrr_pipe_archive::{Basis, Ending};
 use hrr_pipe_gpu_code::shortened;
 use hrr_pipe_sdk::{Capture, Case, Finding, OsText, Result};
 
@@ -48,6 +48,9 @@ fn finding(opened: &OpenedCapture) -> Finding {
     finding.archive_complete = Some(opened.is_complete());
     finding.archive_format_version = summary.version.map(u32::from);
     finding.notes = opened.caveats();
+    if let Some((numbering, Basis::Forced)) = summary.numbering {
+        finding.details.insert(CHOSEN_NUMBERING.to_owned(), numbering.name().into());
+    }
     finding.source(process.events_path().display().to_string());
     if manifest.is_some() {
         finding.source(process.manifest_path().display().to_string());

@@ -18,7 +18,7 @@ use hrr_pipe_sdk::{
 };
 
 use crate::invocation::Invocation;
-use crate::settings::{Bounds, Settings};
+use crate::settings::{Bounds, Settings, Sync};
 
 struct Planner(Settings);
 
@@ -76,6 +76,9 @@ impl Replay for Planner {
                 "The archive has a captured graph, inside which HIP refuses a sync. The replay \
                  waited after each launch, and not after each event.",
             );
+        }
+        if invocation.sync == Sync::Event {
+            plan.remarks.push("the replay waited after every event".to_owned());
         }
         match (&playback.container, &emulator) {
             (None, Some(emulator)) => {

@@ -56,7 +56,7 @@ impl<'a> LiveLog<'a> {
     }
 
     /// Ends the log with our own lines, so that the saved log gives the same verdict.
-    pub fn close(mut self, ending: Ending, input_changed: bool) -> ClosedLog {
+    pub fn close(mut self, ending: Ending, remarks: &[String], input_changed: bool) -> ClosedLog {
         let remainder = self.abridger.take().map(Abridger::finish);
         let (mut rest, lost) = remainder.map_or((Vec::new(), 0), |it| (it.bytes, it.lost));
         self.write(&rest);
@@ -66,6 +66,9 @@ impl<'a> LiveLog<'a> {
                 .then_some("the input changed during the run, and may still be being written"),
         ];
         let mut ours = String::from(if self.is_mid_line { "\n" } else { "" });
+        for remark in remarks {
+            ours += &format!("[hrr-pipe] {}\n", hrr_pipe_sdk::text::escape(remark));
+        }
         for reason in doubts.iter().flatten() {
             ours += &format!("[hrr-pipe] {UNRELIABLE}: {reason}\n");
         }
@@ -98,7 +101,7 @@ mod tests {
             let mut log = LiveLog::create(&path, None).unwrap();
             log.append(&output[..cut]);
             log.append(&output[cut..]);
-            assert_eq!(log.close(Ending::Exited { status: 0 }, false).marker_line, 6, "{cut}");
+            assert_eq!(log.close(Ending::Exited { status: 0 }, &[], false).marker_line, 6, "{cut}");
         }
     }
 }

@@ -167,7 +167,7 @@ impl<'a> Replayer<'a> {
                 input::identify(parsers.pipeline, input).as_ref() != Some(before)
             });
         let ClosedLog { rest, marker_line, unreliable, write_error } =
-            log.close(ending, input_changed);
+            log.close(ending, &plan.remarks, input_changed);
         parsers.feed(&rest);
         self.observer.status(&format!("the replay took {:.1} s: {ending}", duration.as_secs_f64()));
         let end = ReplayEnd {

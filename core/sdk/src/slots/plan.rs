@@ -46,6 +46,10 @@ pub struct Plan {
     /// kept. The latest line for each text of the group `latest` stays. So does a line with the
     /// group `opens`, unless one with the same text in `closes` is left out too.
     pub routine: Option<String>,
+    /// Lines to add to the log, for what a verdict must know and the tool does not print. A saved
+    /// log is then judged as the live one was.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
     /// How many replays to make. 0 counts as 1.
     pub repeat: u32,
 }
