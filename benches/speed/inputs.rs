@@ -175,3 +175,49 @@ pub fn graph_launches(process: &mut Process, count: u64) {
         process.launch_graph(graph, stream);
     }
 }
+
+/// One serialised launch as `AMD_LOG_LEVEL=4` prints it, and now and then a buffer's whole life.
+pub fn runtime_trace(number: u64, prefix: &str) -> String {
+    let buffer = 0x7f30_0000_0000 + (number % 64) * (4 << 20);
+    let mut messages = vec![
+        "\x1b[32m hipLaunchKernel ( 0x55eb80575d88, {8,1,1}, {64,1,1}, 0x7ffe2ad34fe0, 0, stream:<null> ) \x1b[0m".to_owned(),
+        format!("Arg0:   = ptr:{buffer:#x} "),
+        format!("Arg1:   = ptr:{:#x} ", buffer + 4096),
+        format!("Arg2:   = val:{number:#x} (size:0x4)"),
+        format!("ShaderName : void scale_rows<{}>(float*, float const*, int)", number % 20),
+        "Host wait on completion_signal=0x7f38315fee00".to_owned(),
+        "hipLaunchKernel: Returned hipSuccess : : duration: 41 us".to_owned(),
+    ];
+    if number.is_multiple_of(100) {
+        messages.insert(0, "\x1b[32m hipMalloc ( 0x7ffd8e6f94d0, 4194304 ) \x1b[0m".to_owned());
+        messages.insert(1, format!("hipMalloc: Returned hipSuccess : {buffer:#x}"));
+        messages.push(format!("\x1b[32m hipFree ( {buffer:#x} ) \x1b[0m"));
+        messages.push("hipFree: Returned hipSuccess : ".to_owned());
+    }
+    let header = format!(":3:hip_module.cpp           :909 : {} us:", 3_208_254_027 + number);
+    messages
+        .iter()
+        .map(|text| format!("{prefix}{header} [pid:17598 tid: 0x751f1] {text}\n"))
+        .collect()
+}
+
+pub fn merged_traces(number: u64) -> String {
+    runtime_trace(number, &format!("2026-12-25T15:00:00.{:09}Z {}: ", number, number % 8))
+}
+
+/// A job whose last rank faults while the others time out, in the folder `logs`. Returns a file that
+/// holds all its lines.
+pub fn job(folder: &Path, ranks: u64, logs: u64) -> PathBuf {
+    let mut texts = vec![String::new(); logs.min(ranks) as usize];
+    for (rank, log) in (0..ranks).zip((0..texts.len()).cycle()) {
+        let timeout = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n";
+        let end = if rank + 1 == ranks { FAULT } else { timeout };
+        texts[log] += &format!("[rank{rank}]: step 1 loss 2.95\n[rank{rank}]: {end}");
+    }
+    std::fs::create_dir(folder.join("logs")).unwrap();
+    for (number, text) in texts.iter().enumerate() {
+        std::fs::write(folder.join(format!("logs/{number}.log")), text).unwrap();
+    }
+    std::fs::write(folder.join("all.log"), texts.concat()).unwrap();
+    folder.join("all.log")
+}

@@ -36,6 +36,10 @@ fn main() {
     let fault_lines = MB * inputs::FAULT.len() as u64;
     bench.log("analyze: 200 MB traced log", 200 * MB, inputs::traced);
     bench.log("analyze: 200 MB verbose log", 200 * MB, inputs::verbose);
+    bench.log("analyze: 200 MB runtime trace", 200 * MB, |n| inputs::runtime_trace(n, ""));
+    bench.log("analyze: the same from 8 ranks, with times", 200 * MB, inputs::merged_traces);
+    bench.ranks("job: 16,384 ranks in one log", 1);
+    bench.ranks("job: 16,384 ranks, a log each", 16_384);
     bench.log("analyze: one 100 MB line of progress bars", 100 * MB, inputs::progress_bar);
     bench.log("analyze: a million fault lines", fault_lines, |_| inputs::FAULT.to_owned());
     bench.site_log("analyze: 200 MB log, with a site's own grammar", 200 * MB);
@@ -78,6 +82,12 @@ impl Bench {
     fn log(&self, row: &str, bytes: u64, piece: fn(u64) -> String) {
         self.growth(row, bytes, |folder, bytes| {
             ("analyze --log input.log".to_owned(), inputs::log(folder, bytes, piece))
+        });
+    }
+
+    fn ranks(&self, row: &str, logs: u64) {
+        self.growth(row, 16_384, |folder, ranks| {
+            ("logs".to_owned(), inputs::job(folder, ranks, logs))
         });
     }
 

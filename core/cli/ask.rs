@@ -42,7 +42,7 @@ pub fn withdraw_key() {
     after_help = "The endpoint is sent what the tools return: kernel names, arguments, addresses and log lines."
 )]
 pub struct Ask {
-    /// An archive, the folder of a stored run, or the --out of a batch
+    /// An archive, a log or a folder of logs, the folder of a stored run, or the --out of a batch
     path: PathBuf,
     /// Without one, each line of stdin is a question of one conversation
     question: Option<String>,

@@ -1,4 +1,4 @@
-//! Makes the assistant's cases of archives, stored runs and batches. Nothing is replayed.
+//! Makes the assistant's cases of logs, archives, stored runs and batches. Nothing is replayed.
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -12,6 +12,7 @@ use hrr_pipe_runner::{KeptLog, Request};
 use hrr_pipe_sdk::{Finding, Input};
 
 use crate::exit::{Error, Status};
+use crate::paths::{self, Found};
 use crate::setup;
 
 /// The flags that say how an archive is judged.
@@ -38,14 +39,18 @@ impl CaseFlags {
     /// The cases, and the trees of their archives.
     pub fn load(&self, paths: &[PathBuf]) -> Result<(Vec<Case>, Protected), Error> {
         let is_stored = |path: &PathBuf| Folder::is_at(path) || StoredRun::is_at(path);
-        let logs = || self.logs.iter().chain(&self.workload_logs);
+        let is_log =
+            |path: &PathBuf| !is_stored(path) && path.exists() && !paths::holds_a_capture(path);
+        let (given, paths): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(is_log);
+        let found = Found::at(&given)?;
+        let logs = || self.logs.iter().chain(&self.workload_logs).chain(&found.logs);
         let refusal = if logs().any(|log| log == Path::new("-")) {
             Some("this command cannot read a log from stdin; save it to a file")
         } else if logs().next().is_some() && (paths.len() > 1 || paths.iter().any(is_stored)) {
             Some(
                 "logs belong to one archive; name it alone, or `run` each and name the stored runs",
             )
-        } else if self.pipeline.is_some() && paths.iter().all(is_stored) {
+        } else if self.pipeline.is_some() && given.is_empty() && paths.iter().all(is_stored) {
             Some("a stored run has its verdict already; leave out --pipeline")
         } else {
             None
@@ -53,13 +58,16 @@ impl CaseFlags {
         refusal.map_or(Ok(()), |why| Err(Error::new(Status::USAGE, why)))?;
 
         let mut cases = Vec::new();
-        for path in paths {
+        if let Some(name) = given.first().filter(|_| paths.is_empty()) {
+            cases.push(self.judge(name, None, &found)?);
+        }
+        for path in &paths {
             if Folder::is_at(path) {
                 cases.extend(of_batch(&Folder::open(path)?));
             } else if StoredRun::is_at(path) {
                 cases.push(of_run(path, &StoredRun::open(path)?)?);
             } else {
-                cases.push(self.of_archive(path)?);
+                cases.push(self.judge(path, Some(path), &found)?);
             }
         }
         let archives = cases.iter().filter_map(|case| case.archive.as_ref());
@@ -67,24 +75,29 @@ impl CaseFlags {
         Ok((cases, protected))
     }
 
-    fn of_archive(&self, path: &Path) -> Result<Case, Error> {
+    fn judge(&self, name: &Path, archive: Option<&Path>, found: &Found) -> Result<Case, Error> {
         let pipeline = PipelineName::typed_or(self.pipeline.clone(), "default.toml");
-        let mut session = setup::session(pipeline, Vec::new(), Some(&Input::new(path)))?;
+        let mut session = setup::session(pipeline, Vec::new(), archive.map(Input::new).as_ref())?;
         let work_dir = setup::work_dir(session.protected())?;
         // The tools read the archive too, so it stays unpacked after the run.
-        let unpacked = Unpacked::by(session.open_stage()?, path, &work_dir)?;
+        let unpacked = match archive {
+            Some(path) => Unpacked::by(session.open_stage()?, path, &work_dir)?,
+            None => None,
+        };
+        let readable = unpacked.as_ref().map(Unpacked::path).or(archive.map(Path::to_owned));
         let request = Request {
-            input: Some(Input::new(&unpacked.as_ref().map_or(path.to_owned(), Unpacked::path))),
+            input: readable.as_deref().map(Input::new),
             logs: self.logs.clone(),
-            workload_logs: self.workload_logs.clone(),
+            workload_logs: [&self.workload_logs[..], &found.logs].concat(),
+            notes: found.notes(),
             ..Request::default()
         };
         let (run, kept) = session.run_keeping_logs(&request, &work_dir)?;
         run.failures.iter().for_each(|failure| tracing::warn!("{failure}"));
         hrr_pipe_runner::check_interrupt()?;
         Ok(Case {
-            name: path.display().to_string(),
-            archive: Some(resolve(path)),
+            name: name.display().to_string(),
+            archive: archive.map(resolve),
             unpacker: unpacked.map(|unpacked| Box::new(move || Ok(unpacked.path())) as Unpacker),
             logs: logs(kept, &run.finding),
             finding: run.finding,
@@ -124,7 +137,8 @@ fn of_batch(folder: &Folder) -> impl Iterator<Item = Case> {
 
 /// A batch may have many packs, of which a question touches few.
 fn unpacker(archive: &Path) -> Option<Unpacker> {
-    if !setup::may_be_packed(archive) {
+    // Unpacking one that cannot be read tells why.
+    if setup::is_packed(archive) == Some(false) {
         return None;
     }
     let (archive, kept) = (archive.to_owned(), OnceLock::new());

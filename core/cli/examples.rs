@@ -7,9 +7,9 @@ type Example = (&'static str, &'static str);
 
 /// For `hrr-pipe --help`.
 const FIRST_STEPS: &[Example] = &[
-    ("Replay a capture, and judge it", "run default.toml crash.hrr"),
-    ("With what the job printed", "run default.toml crash.hrr --workload-log job.log"),
-    ("Judge a job's log alone", "analyze --workload-log job.log"),
+    ("What failed, by a job's log or a folder of them", "job.log"),
+    ("With its capture, for a ticket", "logs/ crash.hrr --format brief"),
+    ("Replay a capture with a pipeline of your choice", "run default.toml crash.hrr"),
     ("Can this machine replay?", "doctor"),
 ];
 
@@ -68,6 +68,9 @@ pub fn attach(root: Command) -> Command {
 fn with_examples<'a>(mut command: Command, examples: impl Iterator<Item = &'a Example>) -> Command {
     let lines: String =
         examples.map(|(what, words)| format!("\n  # {what}\n  hrr-pipe {words}")).collect();
+    if lines.is_empty() {
+        return command;
+    }
     if let Some(rest) = command.get_after_long_help() {
         let text = format!("Examples:{lines}\n\n{rest}");
         command = command.after_long_help(text);

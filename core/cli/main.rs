@@ -25,6 +25,7 @@ mod man;
 #[cfg(feature = "assistant")]
 mod mcp;
 mod output;
+mod paths;
 mod plugin;
 mod plugins;
 mod progress;
@@ -40,7 +41,8 @@ mod test;
 mod triage;
 mod validate;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -48,10 +50,16 @@ use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::exit::{Error, Status};
 
 const NAME: &str = "hrr-pipe";
+/// The command that is meant when none is named.
+const PATHS: &str = "__paths";
+const USAGE: &str = "hrr-pipe <PATH>... [OPTIONS]\n       hrr-pipe <COMMAND>";
 
-/// Finds what failed in a captured GPU program, in which kernel, and on what evidence.
+/// Finds what failed in an AMD GPU program, in which rank and kernel, and on what evidence.
+///
+/// Each PATH is a log of the job, a folder of logs, a capture, or a tar or zip of one. They are
+/// triaged as by `run default.toml`, whose options apply.
 #[derive(Parser)]
-#[command(name = NAME, version)]
+#[command(name = NAME, version, override_usage = USAGE)]
 struct Cli {
     /// Say more on stderr; twice for even more. RUST_LOG also works
     #[arg(short, long, global = true, action = ArgAction::Count, display_order = 100)]
@@ -102,6 +110,9 @@ enum Command {
     Completions(completions::Completions),
     /// Print the man page
     Man,
+    /// Triage a job's logs, its capture, or both
+    #[command(name = PATHS, hide = true)]
+    Paths(run::RunPaths),
     #[command(name = slurm::TASK, hide = true)]
     Task(slurm::OneTask),
     #[command(name = setup::WORKER, hide = true)]
@@ -111,23 +122,53 @@ enum Command {
 fn main() -> ExitCode {
     #[cfg(feature = "assistant")]
     ask::withdraw_key();
-    let matches = examples::attach(Cli::command()).try_get_matches();
+    let root = examples::attach(Cli::command());
+    let words = with_command(&root, std::env::args_os().collect());
+    let matches = root.try_get_matches_from(&words);
     let status = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => dispatch(cli).unwrap_or_else(console::report),
-        Err(usage) if std::env::args_os().nth(1).is_some_and(|word| word == "triage") => {
-            triage::explain_usage(&usage)
-        }
-        Err(usage) => usage.exit(),
+        Err(usage) => match &words[..] {
+            [_, command, ..] if command == "triage" => triage::explain_usage(&usage),
+            [_, command, first, ..]
+                if command == "run"
+                    && usage.use_stderr()
+                    && let Some(hint) = run::command_meant(first.as_ref()) =>
+            {
+                console::report(Error::new(Status::USAGE, hint))
+            }
+            _ => usage.exit(),
+        },
     };
     status.into()
+}
+
+/// A command line that names paths and no command gets the command for paths. A bare word that is
+/// no file is left to be reported as a misspelt command.
+fn with_command(root: &clap::Command, mut words: Vec<OsString>) -> Vec<OsString> {
+    let is_verbose =
+        |word: &&OsString| ["-v", "-vv", "-vvv", "--verbose"].iter().any(|it| *word == it);
+    let rest: Vec<_> = words.iter().skip(1).skip_while(is_verbose).collect();
+    let is_path = |word: &&OsString| {
+        let text = word.to_string_lossy();
+        text == "-" || text.contains(['/', '.']) || Path::new(word).exists()
+    };
+    let is_meant = rest.first().is_some_and(|first| {
+        let is_flag = first.as_encoded_bytes().starts_with(b"-");
+        root.find_subcommand(first).is_none()
+            && *first != "help"
+            && (is_path(first) || (is_flag && rest.iter().any(is_path)))
+    });
+    if is_meant {
+        words.insert(1, PATHS.into());
+    }
+    words
 }
 
 /// The commands that are meant for people, as completions and the man page show them.
 fn documented() -> clap::Command {
     let all = Cli::command();
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set());
-    let root =
-        clap::Command::new(NAME).version(env!("CARGO_PKG_VERSION")).subcommand_required(true);
+    let root = clap::Command::new(NAME).version(env!("CARGO_PKG_VERSION")).override_usage(USAGE);
     let root = root.about(all.get_about().cloned().unwrap_or_default()).args(all.get_arguments());
     examples::attach(root.subcommands(shown))
 }
@@ -141,6 +182,7 @@ fn dispatch(cli: Cli) -> Result<Status, Error> {
     }
     match cli.command {
         Command::Run(command) => command.run(),
+        Command::Paths(command) => command.run(),
         Command::Triage(command) => command.run(),
         Command::Analyze(command) => command.run(),
         Command::Inspect(command) => command.run(),
@@ -182,7 +224,9 @@ mod tests {
             for example in examples {
                 let words = shlex::split(example).unwrap().into_iter();
                 let ours = words.take_while(|word| word != ">" && word != "|");
-                if let Err(error) = root.clone().try_get_matches_from(ours) {
+                let all = <super::Cli as clap::CommandFactory>::command();
+                let words = super::with_command(&all, ours.map(Into::into).collect());
+                if let Err(error) = all.try_get_matches_from(words) {
                     panic!("{example}: {error}");
                 }
             }

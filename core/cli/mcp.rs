@@ -15,7 +15,7 @@ use crate::exit::{Error, Status};
   {\"command\": \"hrr-pipe\", \"args\": [\"mcp\", \"/data/crash.hrr\", \"--workload-log\", \"/data/job.log\"]}"
 )]
 pub struct Mcp {
-    /// An archive, the folder of a stored run, or the --out of a batch
+    /// An archive, a log or a folder of logs, the folder of a stored run, or the --out of a batch
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]

@@ -13,7 +13,7 @@ use crate::exit::{Error, Status};
 /// The flags that say how to deliver the report.
 #[derive(clap::Args)]
 pub struct OutputFlags {
-    /// markdown, json, html, junit, text, or ansi for coloured text [default: markdown, or ansi on a terminal]
+    /// markdown, json, html, junit, brief, text, or ansi for coloured text [default: markdown, or ansi on a terminal]
     #[arg(long, value_name = "FORMAT")]
     pub format: Option<String>,
     /// Write the report to this file too

@@ -92,11 +92,12 @@ fn size_in(name: &str) -> Result<Option<u64>, Error> {
     Ok(Some(mib.saturating_mul(1 << 20)))
 }
 
-/// True as well if the archive cannot be read, so that unpacking it tells why.
-#[cfg(feature = "assistant")]
-pub fn may_be_packed(archive: &Path) -> bool {
-    let ask = || installation().start_trusted_open().ok()??.is_packed(&Input::new(archive)).ok();
-    !archive.is_dir() && ask().unwrap_or(true)
+/// `None` if it cannot be read, or is packed in a way that cannot be undone.
+pub fn is_packed(path: &Path) -> Option<bool> {
+    if path.is_dir() {
+        return Some(false);
+    }
+    installation().start_trusted_open().ok()??.is_packed(&Input::new(path)).ok()
 }
 
 /// For a command that reads an archive with no pipeline. `None` if it is not packed.

@@ -90,6 +90,7 @@ impl Test {
             names.iter().map(|name| case.join(name)).filter(|path| path.exists()).collect()
         };
         let request = Request {
+            notes: Vec::new(),
             input: present(&ARCHIVES).first().map(|path| Input::new(path)),
             logs: present(&LOGS),
             workload_logs: present(&[WORKLOAD_LOG]),

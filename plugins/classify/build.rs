@@ -13,6 +13,7 @@ const BUILT_IN: &[&str] = &[
     "gpu-faults",
     "failures",
     "endings",
+    "jobs",
     "values",
     "caveats",
     "libraries",

@@ -1,5 +1,6 @@
 //! Turns the built-in grammars into MessagePack, which every run reads several times faster than TOML.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
 use std::{env, fs};
@@ -21,19 +22,24 @@ const BUILT_IN: &[&str] = &[
     "python",
     "log-level",
     "emulator",
+    "launchers",
+    "prefixes",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=grammars");
     for (bundle, names) in [("ending", &["ending"][..]), ("built-in", BUILT_IN)] {
-        let mut rules = Vec::new();
+        let mut lists = BTreeMap::<_, Vec<_>>::new();
         for name in names {
             let path = format!("grammars/{name}.toml");
-            let file: toml::Table =
-                fs::read_to_string(&path)?.parse().map_err(|error| format!("{path}: {error}"))?;
-            rules.extend(file["rule"].as_array().into_iter().flatten().cloned());
+            let file: BTreeMap<String, Vec<toml::Value>> =
+                toml::from_str(&fs::read_to_string(&path)?)
+                    .map_err(|error| format!("{path}: {error}"))?;
+            for (key, entries) in file {
+                lists.entry(key).or_default().extend(entries);
+            }
         }
-        fs::write(Path::new(&env::var("OUT_DIR")?).join(bundle), rmp_serde::to_vec(&rules)?)?;
+        fs::write(Path::new(&env::var("OUT_DIR")?).join(bundle), rmp_serde::to_vec(&lists)?)?;
     }
     Ok(())
 }

@@ -57,7 +57,10 @@ fn each_table_holds_what_the_capture_and_its_log_do() {
 #[test]
 fn calls_are_read_in_the_numbering_that_the_pipeline_chose() {
     let machine = with_sample();
-    machine.write("old.toml", "extends = 'offline.toml'\n[[stage]]\nid = 'open'\nwith.numbering = 'v4a'");
+    machine.write(
+        "old.toml",
+        "extends = 'offline.toml'\n[[stage]]\nid = 'open'\nwith.numbering = 'v4a'",
+    );
     let mallocs = "SELECT count(*) FROM events WHERE api = 'hipMalloc'";
     assert_eq!(rows(&machine, mallocs), json!([[5]]));
     let said = query(&machine, mallocs, "--pipeline old.toml --format json");

@@ -172,3 +172,24 @@ fn only_a_killed_capture_is_told_how_to_keep_a_hang() {
 fn the_architecture_comes_from_the_code_where_the_manifest_lacks_it() {
     expect!(saved("ok-vadd"), capture_gcn_arch: "gfx950");
 }
+
+#[test]
+fn the_runtimes_trace_alone_explains_each_fault() {
+    each(|m, truth| {
+        for name in ["trace.log", "trace-async.log"] {
+            let Ok(text) = std::fs::read_to_string(m.path(name)) else { continue };
+            let finding = m.json(name);
+            truth.assert_no_wrong_blame(&finding);
+            assert!(truth.bug.is_some() || finding["outcome"] == "UNKNOWN", "{finding:#}");
+            let bug = truth.bug.as_deref().filter(|bug| DIAGNOSED.contains(bug));
+            if bug.is_some() && text.contains("faulting addr") {
+                expect!(finding["diagnosis"], kind: bug);
+                if name == "trace.log" {
+                    assert!(truth.is_named_by(&finding["suspects"][0]["kernel"]), "{finding:#}");
+                    expect!(finding["suspects"][0], argument: (truth.argument));
+                    assert!(!finding["next_steps"].to_string().contains("AMD_LOG_LEVEL"));
+                }
+            }
+        }
+    });
+}

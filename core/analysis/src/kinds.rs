@@ -5,10 +5,15 @@ macro_rules! kinds {
     ($($name:ident = $kind:literal,)+) => {
         $(#[doc = concat!("`", $kind, "`")] pub const $name: &str = $kind;)+
 
-        /// Every kind of this module.
+        /// Every kind of this module that a grammar gives.
         pub const ALL: &[&str] = &[$($name),+];
     };
 }
+
+/// A process that printed some line. The parser gives it by itself.
+pub const PROCESS: &str = "process";
+/// One process's part of the runtime's trace. The parser gives it by itself.
+pub const TRACE: &str = "trace";
 
 kinds! {
     ARCHIVE_TOTALS = "archive_totals",
@@ -44,13 +49,16 @@ kinds! {
     NAME_REST = "name_rest",
     NOT_REPLAYED = "not_replayed",
     NULL_PASSED = "null_passed",
+    NUMBERED_TESTS = "numbered_tests",
     PAGE_FAULT = "page_fault",
     PLACEMENT = "placement",
     PLACEMENT_COLLISION = "placement_collision",
     PLACEMENT_FALLBACK = "placement_fallback",
     PLACEMENT_SUMMARY = "placement_summary",
     POINTER = "pointer",
+    PYTHON_EXCEPTION = "python_exception",
     QUEUE_ABORT = "queue_abort",
+    RANK_EXIT = "rank_exit",
     RING_TIMEOUT = "ring_timeout",
     SANITIZER_ROW = "sanitizer_row",
     STOPPED_WAVE = "stopped_wave",

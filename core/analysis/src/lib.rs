@@ -1,6 +1,6 @@
 //! What a program's recorded calls say about its failure. It needs no GPU.
 //!
-//! Calls come from a [`Source`], such as a process of an archive. A [`Summary`] is one pass over
+//! Calls come from a [`Source`], which is a process of an archive or the runtime's own [`trace`]. A [`Summary`] is one pass over
 //! them, and a [`Lookup`] answers questions about single events through the summary's sparse index.
 //! A ledger of memory, graphs and waits follows the calls, to [`explain`] an address and to find
 //! risky ones. [`playback`] is the model of what a replay does to a capture. An [`OpenedCapture`]
@@ -27,12 +27,14 @@ mod context;
 mod error;
 pub mod explain;
 pub mod kinds;
+pub mod labels;
 mod ledger;
 mod lookup;
 mod opened;
 pub mod playback;
 mod source;
 mod summary;
+pub mod trace;
 
 use context::{Context, Queue};
 pub use error::Error;

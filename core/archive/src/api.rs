@@ -102,6 +102,10 @@ impl Api {
         Self { name, shape, sizes, per_thread: base.is_some(), ordinals }
     }
 
+    pub(crate) fn with_shape(self, shape: Shape) -> Self {
+        Self { shape, ..self }
+    }
+
     /// The highest device that one of its records names. `hipSetDevice` is an event of its own.
     #[inline]
     pub fn highest_ordinal(&self, record: &[u8]) -> Option<u32> {

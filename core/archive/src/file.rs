@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::Error;
 use crate::error::{At, Cause};
@@ -12,9 +13,9 @@ use crate::fields::Fields;
 pub const NEWEST_FORMAT: u16 = 16;
 const OLDEST_FORMAT: u16 = 3;
 
-const MAGIC: &[u8] = b"EHRR";
+pub(crate) const MAGIC: &[u8] = b"EHRR";
 const FILE_HEADER: usize = 8;
-const RECORD_HEADER: usize = 32;
+pub(crate) const RECORD_HEADER: usize = 32;
 const TRAILER: usize = 44;
 const MAX_RECORD: usize = 64 << 20;
 /// Small enough to stay in the processor's cache between the read and the decoding.
@@ -85,10 +86,16 @@ pub enum Ending {
     },
 }
 
+#[derive(Debug)]
+enum Content {
+    File(File),
+    Memory(Arc<[u8]>),
+}
+
 /// An open `events.bin`, from which records are pulled in order.
 #[derive(Debug)]
 pub struct EventFile {
-    file: File,
+    content: Content,
     path: PathBuf,
     size: u64,
     version: Option<u16>,
@@ -117,6 +124,13 @@ impl EventFile {
         }
     }
 
+    /// What an [`Encoder`](crate::Encoder) made.
+    pub fn in_memory(bytes: Arc<[u8]>) -> Self {
+        let size = bytes.len() as u64;
+        let events = Self::at_start(Content::Memory(bytes), PathBuf::new(), size);
+        Self { version: Some(NEWEST_FORMAT), ..events }
+    }
+
     /// A region sidecar, which has the same framing. `None` if the header is not a sidecar's.
     pub(crate) fn sidecar(file: File, path: PathBuf) -> Result<Option<Self>, Error> {
         let mut sidecar = Self::unchecked(file, path)?;
@@ -126,17 +140,12 @@ impl EventFile {
 
     fn unchecked(file: File, path: PathBuf) -> Result<Self, Error> {
         let size = file.metadata().at(&path)?.len();
-        let offset = Self::START;
-        Ok(Self {
-            file,
-            path,
-            size,
-            version: None,
-            offset,
-            buffer: Vec::new(),
-            cursor: 0,
-            last_seq: 0,
-        })
+        Ok(Self::at_start(Content::File(file), path, size))
+    }
+
+    fn at_start(content: Content, path: PathBuf, size: u64) -> Self {
+        let (offset, buffer) = (Self::START, Vec::new());
+        Self { content, path, size, version: None, offset, buffer, cursor: 0, last_seq: 0 }
     }
 
     /// The format. `None` if the process was killed before it wrote the header.
@@ -238,7 +247,13 @@ impl EventFile {
         let wanted = self.size.saturating_sub(offset).min(wanted as u64) as usize;
         self.buffer.resize(wanted, 0);
         self.cursor = wanted;
-        self.file.read_exact_at(&mut self.buffer, offset).at(&self.path)?;
+        match &self.content {
+            Content::File(file) => file.read_exact_at(&mut self.buffer, offset).at(&self.path)?,
+            Content::Memory(bytes) => {
+                let rest = bytes.get(offset as usize..).unwrap_or_default();
+                self.buffer.copy_from_slice(&rest[..wanted]);
+            }
+        }
         Ok(&self.buffer)
     }
 }

@@ -4,7 +4,7 @@
 //! has a [`Manifest`], perhaps, and an [`EventFile`], from which [`Record`]s are pulled one by one.
 //! A record names its API by an id whose meaning the file does not state, so a [`Numbering`] is
 //! detected first. Its [`Api`] then decodes the record into an [`Event`], which borrows the
-//! reader's buffer.
+//! reader's buffer. An [`Encoder`] makes such records of calls that no capture holds.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), hrr_pipe_archive::Error> {
@@ -23,6 +23,7 @@
 mod api;
 mod decode;
 mod directory;
+mod encode;
 mod error;
 mod event;
 mod fields;
@@ -40,6 +41,10 @@ mod tables;
 
 pub use api::Api;
 pub use directory::{Archive, tree_of};
+pub use encode::{
+    EARLIER_ALLOCATION, Effect, Encoder, Header, NewArgument, NewLaunch, Resource,
+    UNSEEN_ALLOCATION,
+};
 pub use error::Error;
 pub use event::{
     Direction, Event, Extent, LEGACY_STREAM, Memory, NULL_STREAM, PER_THREAD_STREAM, Transfer,

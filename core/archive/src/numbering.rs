@@ -19,7 +19,7 @@ const SIZE: i64 = 2;
 const LONGER: i64 = -1;
 
 static TABLES: LazyLock<Vec<Numbering>> = LazyLock::new(|| {
-    tables::all().into_iter().map(|(name, apis)| Numbering { name, apis }).collect()
+    tables::all().into_iter().map(|(name, apis)| Numbering::new(name, apis)).collect()
 });
 
 /// A table of API ids.
@@ -40,6 +40,10 @@ pub enum Basis {
 }
 
 impl Numbering {
+    pub(crate) fn new(name: &'static str, apis: Vec<&'static Api>) -> Self {
+        Self { name, apis }
+    }
+
     /// The table of this name.
     pub fn named(name: &str) -> Option<&'static Self> {
         TABLES.iter().find(|table| table.name == name)

@@ -51,8 +51,11 @@ const fn one(position: usize) -> Range<usize> {
     position..position + 1
 }
 
-static APIS: LazyLock<Vec<Api>> =
-    LazyLock::new(|| include_str!("apis.txt").split_whitespace().map(Api::named).collect());
+static APIS: LazyLock<Vec<Api>> = LazyLock::new(|| names_of_apis().map(Api::named).collect());
+
+pub(crate) fn names_of_apis() -> impl Iterator<Item = &'static str> {
+    include_str!("apis.txt").split_whitespace()
+}
 
 /// Each table's name and its APIs by id, oldest first.
 pub(crate) fn all() -> Vec<(&'static str, Vec<&'static Api>)> {

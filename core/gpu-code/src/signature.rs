@@ -1,14 +1,15 @@
-//! A kernel's parameter types, which only its mangled name records.
+//! A kernel's parameter types, which only its name records.
 
 use crate::demangle;
 
-/// The type of each parameter, such as `float const*`. `None` if the name is not mangled or the
+/// The type of each parameter, such as `float const*`. `None` if the name has no signature or the
 /// types cannot be told apart for certain.
 pub fn parameter_types(symbol: &str) -> Option<Vec<String>> {
-    let signature = demangle(symbol)?;
+    let is_mangled = symbol.starts_with("_Z");
+    let signature = if is_mangled { demangle(symbol)? } else { symbol.to_owned() };
     let signature = signature.split(" [clone ").next()?;
     let list = last_parentheses(signature)?;
-    if list.contains("...") || has_decorated_pack(symbol) {
+    if list.contains("...") || (is_mangled && has_decorated_pack(symbol)) {
         return None;
     }
     let types = split(list)?.into_iter().map(str::trim).filter(|name| !name.is_empty());

@@ -36,6 +36,7 @@ pub use self::input::OpenInput;
 pub use self::installation::Installation;
 pub use self::judge::{Judge, Verdict};
 pub use self::logs::kept::{KeptLog, LogText};
+pub use self::logs::saved::is_text;
 pub use self::observer::{Observer, Silent};
 pub use self::replay::{CouldNotRun, Halt, Ready, Replay, ReplayEnd, Replayer};
 pub use self::run::{Completed, Request};

@@ -39,6 +39,8 @@ macro_rules! open_set {
     };
 }
 
+pub(crate) use open_set;
+
 open_set! {
     /// How an address relates to the recorded memory.
     DiagnosisKind {
@@ -223,7 +225,8 @@ pub struct Allocation {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Suspect {
-    /// The event that set it running: for a kernel in a graph, the graph launch.
+    /// The event that set it running: for a kernel in a graph, the graph launch. In the runtime's
+    /// trace, an event's number is its line.
     pub seq: Option<u64>,
     /// Its kernel. Null for a copy or a graph whose kernels are not known.
     pub kernel: Option<String>,

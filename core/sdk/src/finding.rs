@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{
     Address, Attribution, Device, Diagnosis, Ending, Fact, FaultClass, Hazard, Origin, Outcome,
-    Owner, Step, Suspect,
+    Owner, RankRow, Step, Suspect,
 };
 
 /// The result of a triage. The keys up to `notes` are those of AMD's analyser, in its order.
@@ -133,6 +133,16 @@ pub struct Finding {
     pub emulated: bool,
     /// The file that described the emulated GPUs.
     pub emulator_config: Option<String>,
+    /// The rank that failed first, if the logs show which.
+    pub rank: Option<u32>,
+    /// The host of that failure.
+    pub host: Option<String>,
+    /// Its GPU, as the failing process numbers them.
+    pub gpu_index: Option<u32>,
+    /// Its time, as the log spells it.
+    pub failure_time: Option<String>,
+    /// Each rank that the logs show, in order.
+    pub ranks: Vec<RankRow>,
 
     /// What classifiers looked up in the input, under keys of their own choosing. It is stored with
     /// the run and is in no report. See [`Attempt::input_gone`](crate::Attempt::input_gone).

@@ -67,6 +67,7 @@ mod fingerprint;
 mod grouping;
 mod lines;
 mod os_text;
+mod rank;
 mod role;
 mod roles;
 mod serve;
@@ -97,6 +98,7 @@ pub use finding::{
 pub use fingerprint::{digest, fingerprint};
 pub use lines::Lines;
 pub use os_text::OsText;
+pub use rank::{RankRow, RankState};
 pub use role::Role;
 pub use roles::{
     Classify, Diagnose, Discover, Merge, Open, Parse, Preflight, Replay, Report, Select,

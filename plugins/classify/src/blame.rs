@@ -3,12 +3,11 @@
 //! The runtime's own word comes first. Then a launch that the replay waited for and that never
 //! finished, unless something else may have been running. Last, the only launch of the archive.
 
-use hrr_pipe_analysis::kinds;
+use hrr_pipe_analysis::{kinds, labels};
 use hrr_pipe_gpu_code::function_of;
 use hrr_pipe_sdk::{Attribution, Fact, Finding, Log, Suspect};
 
 use crate::event::is_name;
-use crate::rank;
 use crate::record::{Record, Recorded};
 use crate::rules::Blame;
 use crate::verdict::Decision;
@@ -99,12 +98,9 @@ fn facts<'a>(log: &'a Log, kind: &'a str) -> impl DoubleEndedIterator<Item = &'a
 
 fn running<'a>(decision: &Decision<'a>, record: &Record) -> Running<'a> {
     let (log, at) = (decision.log, decision.event.joined.line);
-    // Another rank's trace says nothing of this failure.
-    let failure = &decision.event.joined;
-    let facts = |log, kind| facts(log, kind).filter(|fact| rank::may_share(fact, failure));
     // Ranks share sequence ids, so one's `done` may have closed another's sync.
     let finished = |sync: &Fact| {
-        rank::of(sync).is_some()
+        labels::OF_A_PROCESS.iter().any(|name| sync.field(name).is_some())
             && facts(log, kinds::SYNC_DONE)
                 .any(|done| done.line > sync.line && done.field("seq") == sync.field("seq"))
     };
@@ -162,8 +158,7 @@ fn running<'a>(decision: &Decision<'a>, record: &Record) -> Running<'a> {
 /// sticky, so after that first sign every launch fails.
 fn first_report<'a>(decision: &Decision<'a>) -> Option<&'a Fact> {
     let lines = decision.event.joined.line..decision.event.next_fault;
-    let mut later = (decision.log.facts.iter())
-        .filter(|fact| lines.contains(&fact.line) && rank::may_share(fact, &decision.event.joined));
+    let mut later = decision.log.facts.iter().filter(|fact| lines.contains(&fact.line));
     let report = later.find(|fact| match fact.kind.as_str() {
         kinds::ERROR_AFTER_KERNEL
         | kinds::GUARD_FAULT

@@ -18,11 +18,15 @@ pub(crate) enum Kinds {
 }
 
 impl Kinds {
-    pub fn admit(&self, fact: &Fact) -> bool {
+    fn all(&self) -> &[String] {
         match self {
-            Self::One(kind) => *kind == fact.kind,
-            Self::Many(kinds) => kinds.contains(&fact.kind),
+            Self::One(kind) => std::slice::from_ref(kind),
+            Self::Many(kinds) => kinds,
         }
+    }
+
+    pub fn admit(&self, fact: &Fact) -> bool {
+        self.all().contains(&fact.kind)
     }
 }
 
@@ -175,6 +179,8 @@ pub(crate) struct Guard<'a> {
 pub(crate) struct Scene<'a> {
     pub logs: &'a [Log],
     pub finding: Fields,
+    /// A job can have a log for each of thousands of ranks.
+    by_kind: BTreeMap<&'a str, Vec<&'a Fact>>,
     capture: Fields,
     origin: Option<String>,
 }
@@ -187,7 +193,11 @@ impl<'a> Scene<'a> {
         finding: &Finding,
     ) -> Self {
         let origin = serde_json::to_value(origin).ok().and_then(scalar);
-        Self { logs, finding: scalars(finding), capture: scalars(&capture), origin }
+        let mut by_kind = BTreeMap::<_, Vec<_>>::new();
+        for fact in logs.iter().flat_map(|log| &log.facts) {
+            by_kind.entry(fact.kind.as_str()).or_default().push(fact);
+        }
+        Self { logs, by_kind, finding: scalars(finding), capture: scalars(&capture), origin }
     }
 
     /// Takes in what has been added to the finding.
@@ -207,7 +217,10 @@ impl<'a> Scene<'a> {
             let fits = |fact: &Fact| kinds.admit(fact) && condition.tests.pass(&fact.fields);
             match condition.reach {
                 Reach::SameLog => log.facts.iter().any(fits),
-                Reach::AnyLog => self.logs.iter().flat_map(|log| &log.facts).any(fits),
+                Reach::AnyLog => {
+                    let known = kinds.all().iter().filter_map(|kind| self.by_kind.get(&**kind));
+                    known.flatten().copied().any(fits)
+                }
                 Reach::Earlier => log.facts.iter().any(|fact| fact.line < own.line && fits(fact)),
                 Reach::Later => log.facts.iter().any(|fact| fact.line > own.line && fits(fact)),
             }

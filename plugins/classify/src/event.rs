@@ -1,6 +1,6 @@
 //! Joins the lines that one GPU fault prints, and keeps out those of any other.
 
-use hrr_pipe_analysis::kinds;
+use hrr_pipe_analysis::{kinds, labels};
 use hrr_pipe_sdk::{Address, Fact, Log};
 
 /// How many lines apart two lines may be, if nothing else shows that they belong together.
@@ -122,15 +122,34 @@ impl<'a> Event<'a> {
         self.lines.iter().any(|line| line.line.abs_diff(fact.line) <= NEARBY)
     }
 
+    /// Takes the driver's line about this fault, from whichever log.
+    pub fn take_driver(&mut self, fact: &'a Fact) {
+        if !self.lines.iter().any(|line| line.source == fact.source) {
+            self.lines.push(fact);
+            if let Some(address) = fact.field("driver_address") {
+                self.joined
+                    .fields
+                    .entry("address".to_owned())
+                    .or_insert_with(|| address.to_owned());
+            }
+        }
+    }
+
     /// Only a line that adds something is evidence.
     fn take(&mut self, fact: &'a Fact) {
-        let known = self.joined.fields.len();
+        let is_new = |name: &String| {
+            !self.joined.fields.contains_key(name) && !labels::ALL.contains(&&**name)
+        };
+        let adds = fact
+            .fields
+            .iter()
+            .any(|(name, value)| is_new(name) && (name != "kernel" || is_name(value)));
         for (name, value) in
             fact.fields.iter().filter(|(name, value)| *name != "kernel" || is_name(value))
         {
             self.joined.fields.entry(name.clone()).or_insert_with(|| value.clone());
         }
-        if self.joined.fields.len() > known {
+        if adds {
             self.lines.push(fact);
         }
     }

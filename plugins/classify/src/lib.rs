@@ -1,24 +1,26 @@
 //! `hrr/classify`: turns facts into a verdict, as TOML rules say.
 //!
 //! `rules` reads the files, whose conditions are in `condition` and whose texts are `template`s.
-//! `verdict` judges each log alone and picks the one that leads, with the lines of one GPU fault
-//! joined by `event`. `blame` then names a kernel if the log, checked against the archive by
-//! `record`, allows it. `playback` asks whether the replay made the failure. `describe` copies values, adds the caveats and words the result.
-//! `fields` reads more of the lines, `wrapped` mends kernel names that a paste broke, and `rank`
-//! tells a job's processes apart.
+//! `fields` reads more of the lines, and `wrapped` mends kernel names that a paste broke. `job` finds
+//! the process that failed first, and sets aside the others' lines. `verdict` then picks the rule
+//! that leads, with the lines of one GPU fault joined by `event`. `blame` names a kernel if the log,
+//! checked against the archive by `record`, allows it, and so may the runtime's `trace`. `playback`
+//! asks whether the replay made the failure. `describe` copies values, adds the caveats and words
+//! the result.
 
 mod blame;
 mod condition;
 mod describe;
 mod event;
 mod fields;
+mod job;
 mod keys;
 mod playback;
-mod rank;
 mod record;
 mod rules;
 mod signature;
 mod template;
+mod trace;
 mod verdict;
 mod wrapped;
 
@@ -28,6 +30,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::condition::Scene;
+use crate::job::{Job, Parts};
 use crate::record::Record;
 use crate::rules::Rules;
 
@@ -86,9 +89,18 @@ impl Classify for Classifier {
             verdict::content(a).cmp(verdict::content(b)).then(a.source.cmp(&b.source))
         });
 
+        job::driver::mark(&self.rules, &mut logs);
+        let parts = Parts::new(logs);
+        let whole = Scene::new(attempt.origin, parts.logs(), record.capture(), finding);
+        let job = Job::new(&self.rules, &parts, &whole);
+        let logs = job.narrowed();
+
         let mut scene = Scene::new(attempt.origin, &logs, record.capture(), finding);
-        let mut decision = verdict::decide(&self.rules, &scene);
+        let mut decision = verdict::decide(&self.rules, &scene, job.leading_log());
         if let Some(decision) = &mut decision {
+            if let Some(fault) = job::driver::of_job(&logs).filter(|_| decision.rule.gpu_fault) {
+                decision.event.take_driver(fault);
+            }
             let mut blamed = Finding::default();
             decision.announce(&mut blamed);
             blame::attribute(decision, &logs, &record, &mut blamed);
@@ -99,8 +111,10 @@ impl Classify for Classifier {
             blame::attribute(decision, &logs, &record, finding);
             reasons.into_iter().for_each(|reason| finding.note(reason));
         }
-        describe::describe(&self.rules, decision.as_ref(), &mut scene, finding);
         record.keep_answers(finding);
+        trace::consult(decision.as_ref(), &logs, attempt, finding);
+        describe::describe(&self.rules, decision.as_ref(), &mut scene, finding);
+        job.report(&whole, record.capture().is_some(), finding);
         Ok(())
     }
 }

@@ -6,8 +6,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use hrr_pipe_analysis::{Lookup, kinds};
 use hrr_pipe_analysis::playback::{ReplayLog, Ruling, Symptom};
+use hrr_pipe_analysis::{Lookup, kinds};
 use hrr_pipe_gpu_code::{LoggedName, shortened};
 use hrr_pipe_sdk::{Attempt, Capture, Ending, Finding, Log, Origin, Plan, Result, tracing};
 use serde::de::DeserializeOwned;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use hrr_pipe_sdk::document::{Document, Table};
-use hrr_pipe_sdk::{Capture, FaultClass, Finding, Outcome, Owner, Problem, Result, Stop, text};
+use hrr_pipe_sdk::{
+    Capture, Fact, FaultClass, Finding, Outcome, Owner, Problem, Result, Stop, text,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -103,6 +105,29 @@ guarded!(Caveat {
     pub withdraws: Vec<String>,
 });
 
+/// What a fact says of its process's part in a job's failure.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Meaning {
+    /// It lost or waited for another process.
+    Followed,
+    /// It ended, by itself unless it had followed.
+    Ended,
+    /// Its launcher ended it.
+    Stopped,
+    /// The line is the driver's, and may be about any process on the machine.
+    Driver,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Sign {
+    means: Meaning,
+    fact: Kinds,
+    #[serde(default, rename = "where")]
+    tests: Tests,
+}
+
 impl Verdict {
     pub fn rank(&self) -> u32 {
         self.rank.unwrap_or(DEFAULT_RANK)
@@ -128,6 +153,8 @@ pub(crate) struct Rules {
     pub fields: Vec<Field>,
     #[serde(rename = "verdict")]
     pub verdicts: Vec<Verdict>,
+    #[serde(rename = "sign")]
+    signs: Vec<Sign>,
     #[serde(rename = "copy")]
     pub copies: Vec<Copying>,
     #[serde(rename = "caveat")]
@@ -168,7 +195,13 @@ impl Rules {
         self.classes.iter().find(|class| class.name == *name)
     }
 
+    pub fn meaning(&self, fact: &Fact) -> Option<Meaning> {
+        let fits = |sign: &&Sign| sign.fact.admit(fact) && sign.tests.pass(&fact.fields);
+        self.signs.iter().find(fits).map(|sign| sign.means)
+    }
+
     fn append(&mut self, later: Self) {
+        self.signs.extend(later.signs);
         self.classes.extend(later.classes);
         self.fields.extend(later.fields);
         self.verdicts.extend(later.verdicts);
@@ -194,6 +227,7 @@ impl Rules {
                 verdict.fact.is_none().then(|| "a verdict needs a `fact` to cite".to_owned());
             no_fact.or_else(|| unknown_name(&verdict.guard()))
         });
+        file.read("sign", &mut self.signs, |_| None);
         file.read("copy", &mut self.copies, |copy| {
             let unknown = copy.set.keys().find_map(|key| unknown_key(key, KEYS));
             unknown.or_else(|| unknown_name(&copy.guard()))
@@ -259,11 +293,12 @@ mod tests {
         let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/rules")).unwrap();
         let documents = files.map(|file| Document::read(&file.unwrap().path())).collect();
         let entries = |rules: Rules| {
-            let Rules { classes, fields, verdicts, copies, caveats, families } = rules;
+            let Rules { classes, fields, verdicts, signs, copies, caveats, families } = rules;
             (
                 classes.len(),
                 fields.len(),
                 verdicts.len(),
+                signs.len(),
                 copies.len(),
                 caveats.len(),
                 families.len(),

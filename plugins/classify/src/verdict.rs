@@ -7,7 +7,8 @@ use hrr_pipe_sdk::{Fact, Finding, Log};
 
 use crate::condition::Scene;
 use crate::event::Event;
-use crate::rules::{Class, Rules, Verdict};
+use crate::job::FOLLOWED;
+use crate::rules::{Class, Meaning, Rules, Verdict};
 
 pub(crate) struct Decision<'a> {
     pub rule: &'a Verdict,
@@ -38,13 +39,17 @@ impl<'a> Decision<'a> {
         self.event.lines.iter().for_each(|fact| finding.cite(fact));
     }
 
-    /// Among logs, whose lines cannot be put in order, the one that says the most leads.
-    fn merit(&self) -> impl Ord + use<> {
+    /// Among logs, whose lines cannot be put in order, the one that says the most leads, unless the
+    /// job's ranks or times have singled one out.
+    fn merit(&self, rules: &Rules, leading: Option<&str>) -> impl Ord + use<> {
         let fields = &self.event.joined.fields;
         let traced =
             |fact: &Fact| matches!(&*fact.kind, kinds::SYNC_BEGIN | kinds::ERROR_AFTER_KERNEL);
         let has_kernel = fields.contains_key("kernel") || self.log.facts.iter().any(traced);
-        (self.rule.rank(), has_kernel, fields.contains_key("address"), Reverse(self.order))
+        let is_leading = leading == Some(&self.log.source);
+        let is_own = rules.meaning(&self.event.joined) != Some(Meaning::Driver);
+        let detail = (has_kernel, fields.contains_key("address"));
+        (self.rule.rank(), is_leading, is_own, detail, Reverse(self.order))
     }
 }
 
@@ -53,13 +58,18 @@ pub(crate) fn content(log: &Log) -> impl Iterator<Item = (&str, u64)> {
     log.facts.iter().map(|fact| (fact.text.as_str(), fact.line))
 }
 
-pub(crate) fn decide<'a>(rules: &'a Rules, scene: &Scene<'a>) -> Option<Decision<'a>> {
+pub(crate) fn decide<'a>(
+    rules: &'a Rules,
+    scene: &Scene<'a>,
+    leading: Option<&str>,
+) -> Option<Decision<'a>> {
     let decisions = scene.logs.iter().filter_map(|log| judge(rules, scene, log));
-    decisions.min_by_key(|decision| Reverse(decision.merit()))
+    decisions.min_by_key(|decision| Reverse(decision.merit(rules, leading)))
 }
 
 fn judge<'a>(rules: &'a Rules, scene: &Scene<'a>, log: &'a Log) -> Option<Decision<'a>> {
     let (fact, (order, rule)) = (log.facts.iter())
+        .filter(|fact| fact.field(FOLLOWED).is_none())
         .filter_map(|fact| Some((fact, best_rule(rules, scene, log, fact)?)))
         .min_by_key(|(fact, (order, rule))| (Reverse(rule.rank()), fact.line, *order))?;
     let event = if rule.gpu_fault { Event::join(fact, log) } else { Event::alone(fact) };
@@ -70,7 +80,7 @@ fn judge<'a>(rules: &'a Rules, scene: &Scene<'a>, log: &'a Log) -> Option<Decisi
 }
 
 /// The rule that fits a fact, with its place among all.
-fn best_rule<'a>(
+pub(crate) fn best_rule<'a>(
     rules: &'a Rules,
     scene: &Scene<'_>,
     log: &Log,

@@ -1,17 +1,45 @@
 //! The next step that follows from a diagnosis. It goes first, since it is the most specific.
 
+use hrr_pipe_analysis::playback::ReplayLog;
 use hrr_pipe_sdk::{
-    Capture, Diagnosis, DiagnosisKind, Finding, Hazard, HazardKind, Owner, Suspect,
+    Attempt, Capture, Diagnosis, DiagnosisKind, Finding, Hazard, HazardKind, Origin, Owner,
+    Suspect, Unpack,
 };
 
 pub const KEEP_A_HANG: &str = "The captured process was killed, which loses its last calls. If it \
     hung, capture it again and end it with one `kill -ABRT PID` or `timeout -s ABRT`: that keeps the \
     hung launch.";
 
+/// A log that was given as a replay's, with no line of playback, is probably the workload's. Its
+/// addresses would then be the archive's own.
+pub fn correct_the_flag(attempt: &Attempt, capture: &Capture, finding: &mut Finding) -> Option<()> {
+    let is_of_playback =
+        |log: &hrr_pipe_sdk::Log| log.ending.is_some() || ReplayLog::is_replay(log);
+    let is_likely = attempt.origin == Origin::Saved
+        && finding.is_gpu_fault()
+        && !attempt.logs.iter().any(is_of_playback);
+    let log = &finding.evidence.first().filter(|_| is_likely)?.source;
+    let process = Unpack::original(&capture.path);
+    let archive = process.parent().filter(|_| attempt.shared).unwrap_or(&process).to_str()?;
+    let log = if log == "<stdin>" { "-" } else { log };
+    let command =
+        shlex::try_join(["hrr-pipe", "run", "default.toml", archive, "--workload-log", log]);
+    finding.next_steps.retain(|step| !step.contains("`--workload-log"));
+    let step = format!(
+        "`--log` is for a replay's log, and this one has no line of hrr-playback. If the captured \
+         run printed it, use `{}`.",
+        command.ok()?
+    );
+    finding.next_steps.insert(0, step);
+    Some(())
+}
+
 /// `tied` is how many suspects after the first are as likely as it is.
-pub fn advise(finding: &mut Finding, tied: usize, capture: &Capture) {
+pub fn advise(finding: &mut Finding, tied: usize, has_arguments: bool) {
     let diagnosis = finding.diagnosis.as_ref().filter(|_| finding.owner != Owner::Replay);
-    if let Some(step) = diagnosis.and_then(|diagnosis| step(diagnosis, finding, tied, capture)) {
+    if let Some(step) =
+        diagnosis.and_then(|diagnosis| step(diagnosis, finding, tied, has_arguments))
+    {
         finding.next_steps.insert(0, step);
     }
 }
@@ -20,7 +48,7 @@ fn step(
     diagnosis: &Diagnosis,
     finding: &Finding,
     tied: usize,
-    capture: &Capture,
+    has_arguments: bool,
 ) -> Option<String> {
     let suspect = finding.suspects.first().filter(|suspect| suspect.argument.is_some());
     let given = suspect.and_then(|suspect| {
@@ -62,9 +90,9 @@ fn step(
                      the lifetime of that allocation."
                 ));
             }
-            // That cannot be said of arguments that the capture does not hold.
+            // That cannot be said of arguments that were not recorded.
             let is_unrecorded = finding.suspects.first().is_some_and(|it| it.seq.is_none());
-            if capture.metadata_only || is_unrecorded {
+            if !has_arguments || is_unrecorded {
                 return None;
             }
             "No kernel argument leads to the address. Look for a pointer or an index that is \

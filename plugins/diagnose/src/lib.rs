@@ -1,4 +1,4 @@
-//! `hrr/diagnose`: explains a verdict from the archive alone, with no GPU.
+//! `hrr/diagnose`: explains a verdict from the archive or the runtime's [`trace`], with no GPU.
 //!
 //! The ledger and its queries are in `hrr_pipe_analysis::explain`. This stage decides what a log
 //! entitles it to ask. The workload's own log speaks of the archive's addresses and of its last
@@ -6,15 +6,17 @@
 //! [`advice`] turns the answer into next steps, and [`targets`] explains an `arch_mismatch`.
 
 mod advice;
+mod question;
 mod replay;
 mod targets;
+mod trace;
 
-use hrr_pipe_analysis::explain::{Analysis, Explanation, Question, Subject, page_or_byte};
+use hrr_pipe_analysis::explain::{Analysis, Explanation, Question};
 use hrr_pipe_analysis::playback::{Playback, ReplayLog};
 use hrr_pipe_analysis::{Error, Lookup};
 use hrr_pipe_sdk::{
-    AddressSource, Attempt, Capture, Diagnose, FaultClass, Finding, NoSettings, Origin, OsText,
-    Outcome, Result, Slot, Stage, Suspect, register,
+    Attempt, Capture, Diagnose, FaultClass, Finding, NoSettings, Origin, OsText, Outcome, Result,
+    Slot, Stage, Suspect, register,
 };
 
 use crate::replay::Replay;
@@ -29,7 +31,7 @@ impl Stage for Diagnoser {
     const NAME: &str = "hrr/diagnose";
     const ABOUT: &str =
         "Traces a fault address to its allocation, launch and argument, with no GPU";
-    const NEEDS: &[&str] = &[Capture::NAME];
+    const USES: &[&str] = &[Capture::NAME];
     type Settings = NoSettings;
 
     fn new(_: NoSettings) -> Result<Self> {
@@ -41,14 +43,27 @@ register!(Diagnoser as diagnose);
 
 impl Diagnose for Diagnoser {
     fn diagnose(&mut self, attempt: &Attempt, finding: &mut Finding) -> Result<()> {
-        let capture: Capture = attempt.slots.need()?;
-        if capture.tail_lost && !finding.is_gpu_fault() && attempt.origin != Origin::Workload {
-            finding.next_step(advice::KEEP_A_HANG);
+        if let Some(capture) = attempt.slots.get::<Capture>()? {
+            if capture.tail_lost && !finding.is_gpu_fault() && attempt.origin != Origin::Workload {
+                finding.next_step(advice::KEEP_A_HANG);
+            }
+            if attempt.origin != Origin::Relaunched
+                && let Err(error) = self.examine(attempt, &capture, finding)
+            {
+                finding
+                    .note(format!("The archive could not be read again for a diagnosis: {error}."));
+            }
+            advice::correct_the_flag(attempt, &capture, finding);
         }
-        if attempt.origin != Origin::Relaunched
-            && let Err(error) = self.examine(attempt, &capture, finding)
+        // A capture has more to say than a trace, unless it lost the failure with its last calls.
+        if finding.diagnosis.is_none()
+            && finding.suspects.iter().all(|suspect| suspect.seq.is_none())
+            && !attempt.shared
+            && let Some(answer) = trace::explain(attempt, finding)?
         {
-            finding.note(format!("The archive could not be read again for a diagnosis: {error}."));
+            finding.suspects.clear();
+            let has_arguments = answer.suspects.iter().any(|it| !it.arguments.is_empty());
+            adopt(answer, has_arguments, finding);
         }
         Ok(())
     }
@@ -97,7 +112,7 @@ impl Diagnoser {
         // After the question, whose first pass has usually found them on its way.
         finding.hazards.extend(analysis.hazards()?);
         if let Some(answer) = answer {
-            adopt(answer, capture, finding);
+            adopt(answer, !capture.metadata_only, finding);
         }
         analysis.notes().into_iter().for_each(|note| finding.note(note));
         Ok(())
@@ -117,13 +132,8 @@ fn of_workload(
     capture: &Capture,
     finding: &Finding,
 ) -> Result<Explanation, Error> {
-    let access = |address| Subject::Access(page_or_byte(address), AddressSource::WORKLOAD_LOG);
-    let mut answer = analysis.explain(&Question {
-        subject: finding.fault_address.map(|address| access(address.0)).unwrap_or_default(),
-        kernel: finding.kernel_name.clone(),
-        close_fit: attempt.shared,
-        ..Question::default()
-    })?;
+    let mut answer = analysis
+        .explain(&Question { close_fit: attempt.shared, ..question::of_workload(finding) })?;
     if let Some(diagnosis) = answer.diagnosis.as_mut().filter(|_| capture.damaged_at.is_some()) {
         diagnosis.caveats.push(
             "The event file is damaged, so this is how things stood there, and not at the fault."
@@ -135,7 +145,7 @@ fn of_workload(
 
 /// Suspects that a classifier took from the log keep their reasons, and gain the archive's details.
 /// Only work with a pointer to the address goes ahead of them.
-fn adopt(answer: Explanation, capture: &Capture, finding: &mut Finding) {
+fn adopt(answer: Explanation, has_arguments: bool, finding: &mut Finding) {
     let Explanation { diagnosis, mut suspects, tied, timeline, notes, .. } = answer;
     let has_address = diagnosis.is_some();
     let mut logged = Vec::new();
@@ -156,5 +166,5 @@ fn adopt(answer: Explanation, capture: &Capture, finding: &mut Finding) {
     finding.timeline = timeline;
     finding.diagnosis = diagnosis.or(finding.diagnosis.take());
     notes.into_iter().for_each(|note| finding.note(note));
-    advice::advise(finding, tied, capture);
+    advice::advise(finding, tied, has_arguments);
 }

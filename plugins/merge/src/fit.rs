@@ -1,6 +1,6 @@
 //! Which process a log is of, when an archive has several.
 
-use hrr_pipe_sdk::{DiagnosisKind, Finding};
+use hrr_pipe_sdk::{DiagnosisKind, Finding, RankState};
 
 /// How well a log's failure fits one process's capture. Greater is better.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,10 +15,16 @@ pub enum Fit {
     MisusedMemory,
     /// An argument of work in flight leads to the address.
     Argument,
+    /// The log gives this process's pid.
+    Pid,
 }
 
 impl Fit {
-    pub fn of(finding: &Finding) -> Self {
+    /// `pids` are those of all the archive's processes.
+    pub fn of(finding: &Finding, pids: &[Option<u32>]) -> Self {
+        if let Some(pid) = logged_pid(finding, pids) {
+            return if finding.pid == Some(pid) { Self::Pid } else { Self::None };
+        }
         let first = finding.suspects.first().filter(|suspect| suspect.seq.is_some());
         let has_kernel = first.is_some() && finding.kernel_name.is_some();
         let is_linked = first.is_some_and(|suspect| suspect.argument.is_some());
@@ -32,6 +38,12 @@ impl Fit {
             _ => Self::None,
         }
     }
+}
+
+/// The pid of the process that the log shows to have failed first, if the archive has it.
+fn logged_pid(finding: &Finding, pids: &[Option<u32>]) -> Option<u32> {
+    let first = finding.ranks.iter().find(|row| row.state == RankState::FIRST)?;
+    first.pid.filter(|_| pids.contains(&first.pid))
 }
 
 /// Takes back all that was read from a capture which the log is not known to be of.

@@ -43,9 +43,15 @@ impl Merge for Worst {
         let empty = if results.processes.len() > 1 { empty } else { Vec::new() };
         // Any rank may have run the kernel, and an empty one may have had any memory.
         let least = if empty.is_empty() { Fit::Kernel } else { Fit::MisusedMemory };
-        let best = results.cases.iter().map(fit_of).max().filter(|&best| best >= least);
+        let pids: Vec<_> = results.processes.iter().map(|row| row.pid).collect();
+        let best = results
+            .cases
+            .iter()
+            .map(|case| fit_of(case, &pids))
+            .max()
+            .filter(|&best| best >= least);
 
-        let process = |case| Process::new(case, best, !empty.is_empty());
+        let process = |case| Process::new(case, &pids, best, !empty.is_empty());
         let mut processes = results.cases.into_iter().map(process).collect::<Result<Vec<_>>>()?;
         processes.sort_by_key(|process| process.rank(best));
         let lead = processes.first().ok_or_else(|| Stop::fail("there is no case to merge"))?;
@@ -67,7 +73,7 @@ impl Merge for Worst {
                 row.kernel_name.clone_from(&own.kernel_name);
             }
         }
-        if lead.shared {
+        if lead.shared && lead.fit != Fit::Pid {
             explain_shared_logs(&processes, best, &empty, &mut finding);
         }
         withhold_pass(&processes, &mut finding);

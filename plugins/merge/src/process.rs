@@ -29,15 +29,20 @@ fn is_given(attempt: &Judged) -> bool {
 }
 
 /// How well the given logs fit this process.
-pub fn fit_of(case: &JudgedCase) -> Fit {
+pub fn fit_of(case: &JudgedCase, pids: &[Option<u32>]) -> Fit {
     let given = case.attempts.iter().filter(|attempt| is_given(attempt));
-    given.map(|attempt| Fit::of(&attempt.finding)).max().unwrap_or_default()
+    given.map(|attempt| Fit::of(&attempt.finding, pids)).max().unwrap_or_default()
 }
 
 impl Process {
     /// `best` is the best fit of the given logs to any process.
-    pub fn new(mut case: JudgedCase, best: Option<Fit>, has_empty_sibling: bool) -> Result<Self> {
-        let (capture, fit) = (case.slots.get::<Capture>()?.unwrap_or_default(), fit_of(&case));
+    pub fn new(
+        mut case: JudgedCase,
+        pids: &[Option<u32>],
+        best: Option<Fit>,
+        has_empty_sibling: bool,
+    ) -> Result<Self> {
+        let (capture, fit) = (case.slots.get::<Capture>()?, fit_of(&case, pids));
         for attempt in &mut case.attempts {
             attempt.shared |= has_empty_sibling && attempt.origin == Origin::Workload;
             if attempt.shared && best.is_none() && attempt.origin == Origin::Workload {
@@ -53,13 +58,17 @@ impl Process {
         let reproduced =
             replay.finding.outcome.is_failure() && workload::judges_workload(&replay.finding);
         let mut finding = match workload.into_iter().next() {
+            // With no capture, nothing could have been replayed.
+            Some(workload) if capture.is_none() && replay.origin == Origin::Nothing => {
+                workload.finding
+            }
             Some(workload) => workload::compare(replay, workload.finding),
             None if replay.origin == Origin::Nothing => ask_for_a_log(replay.finding),
             None => replay.finding,
         };
         drop_refuted_advice(&mut finding);
         let own = if shared { own_replay.unwrap_or_default() } else { row(&finding) };
-        Ok(Self { finding, own, shared, reproduced, fit, capture })
+        Ok(Self { finding, own, shared, reproduced, fit, capture: capture.unwrap_or_default() })
     }
 
     /// The least leads.

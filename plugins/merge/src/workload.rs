@@ -11,7 +11,8 @@ pub fn compare(replay: Judged, workload: Finding) -> Finding {
     let matches =
         comparable.then(|| replay.owner != Owner::Replay && same_failure(&replay, &workload));
 
-    let mut finding = if failed && !judges_workload(&replay) {
+    let has_verdict = failed || (origin == Origin::Nothing && !workload.evidence.is_empty());
+    let mut finding = if has_verdict && !judges_workload(&replay) {
         workload_leads(workload, replay, origin)
     } else if origin == Origin::Nothing && workload.outcome == Outcome::Unknown {
         neither_leads(replay, workload)
@@ -87,6 +88,12 @@ fn neither_leads(mut finding: Finding, workload: Finding) -> Finding {
 
 fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) -> Finding {
     let original = verdict(&workload);
+    // A replay is of one process on this machine, so where the job failed is the workload's to say.
+    finding.rank = workload.rank;
+    finding.host.clone_from(&workload.host);
+    finding.gpu_index = workload.gpu_index;
+    finding.failure_time.clone_from(&workload.failure_time);
+    finding.ranks.clone_from(&workload.ranks);
     finding.note(match matches {
         Some(true) if finding.kernel_name.is_some() && workload.kernel_name.is_some() => format!(
             "The workload log shows the same failure, {original}, so the replay did not make it: \

@@ -19,7 +19,7 @@ pub(crate) struct Blanker {
 impl Blanker {
     pub fn new(quoted: &[String]) -> Result<Self, BuildError> {
         let texts: Vec<_> =
-            quoted.iter().map(|text| plain(text)).filter(|t| !t.is_empty()).collect();
+            quoted.iter().map(|text| plain(text.as_bytes())).filter(|t| !t.is_empty()).collect();
         if texts.is_empty() {
             return Ok(Self::default());
         }

@@ -6,8 +6,9 @@ use hrr_pipe_sdk::document::Document;
 use hrr_pipe_sdk::{Problem, Result, Stop, text};
 use serde::Deserialize;
 
+use crate::labels::{FileName, Prefix};
 use crate::literals;
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, Texts};
 use crate::plain::with_plain_spaces;
 use crate::sieve::Sieve;
 
@@ -32,13 +33,6 @@ pub(crate) enum Keep {
     DistinctBeforeFault(usize),
     /// The first one, with the number of matches in its field `count`.
     Count,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "expected a text or a list of texts")]
-enum Texts {
-    One(String),
-    Many(Vec<String>),
 }
 
 /// A `[[rule]]` as it is written. `docs/grammars.md` explains each key.
@@ -85,8 +79,7 @@ impl Rule {
     fn new(mut written: Written, place: String) -> Self {
         let bytes = |text: &String| with_plain_spaces(text).into_bytes();
         let literals = match written.literal.take() {
-            Some(Texts::One(text)) => vec![bytes(&text)],
-            Some(Texts::Many(texts)) => texts.iter().map(bytes).collect(),
+            Some(texts) => texts.all().iter().map(bytes).collect(),
             None if written.section.is_some() => Vec::new(),
             None => literals::required(&written.pattern.text).unwrap_or_default(),
         };
@@ -112,8 +105,7 @@ impl Rule {
     }
 
     fn bad_pattern(&self) -> Option<Problem> {
-        let cause = self.written.pattern.flaw()?;
-        Some(Problem::at(&self.place, format!("`pattern` is no regular expression: {cause}")))
+        bad_pattern(&self.written.pattern, &self.place)
     }
 
     fn contradiction(&self) -> Option<&'static str> {
@@ -152,8 +144,24 @@ impl Rule {
     }
 }
 
+fn bad_pattern(pattern: &Pattern, place: &str) -> Option<Problem> {
+    let cause = pattern.flaw()?;
+    Some(Problem::at(place, format!("`pattern` is no regular expression: {cause}")))
+}
+
+/// The entries of grammar files, by their keys.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entries {
+    rule: Vec<Written>,
+    prefix: Vec<Prefix>,
+    file: Vec<FileName>,
+}
+
 pub(crate) struct Grammar {
     pub rules: Vec<Rule>,
+    pub prefixes: Vec<Prefix>,
+    pub file_names: Vec<FileName>,
     /// The literals that make a line worth a look, labelled by rule.
     triggers: Sieve,
     /// The literals of every rule, for a line that is being read.
@@ -163,23 +171,26 @@ pub(crate) struct Grammar {
 impl Grammar {
     pub fn load(own: Vec<Result<Document, Problem>>, built_in: bool) -> Result<Self> {
         let (mut rules, mut problems) = (Vec::new(), Vec::new());
+        let mut labels = Entries::default();
         for document in own {
             match document {
-                Ok(document) => read(&document, &mut rules, &mut problems),
+                Ok(document) => read(&document, &mut rules, &mut labels, &mut problems),
                 Err(problem) => problems.push(problem),
             }
         }
         problems.extend(rules.iter().filter_map(Rule::bad_pattern));
         for packed in [ENDING].into_iter().chain(built_in.then_some(BUILT_IN)) {
-            let written: Vec<Written> = rmp_serde::from_slice(packed)?;
-            rules.extend(written.into_iter().map(|rule| Rule::new(rule, "<built-in>".to_owned())));
+            let Entries { rule, prefix, file } = rmp_serde::from_slice(packed)?;
+            rules.extend(rule.into_iter().map(|rule| Rule::new(rule, "<built-in>".to_owned())));
+            labels.prefix.extend(prefix);
+            labels.file.extend(file);
         }
         link(&mut rules, &mut problems);
         Stop::unless_empty(problems)?;
 
         let triggers = Sieve::new(triggers(&rules), &[]);
         let literals = Sieve::new(rules.iter().enumerate().flat_map(labelled), &[]);
-        Ok(Self { rules, triggers, literals })
+        Ok(Self { rules, prefixes: labels.prefix, file_names: labels.file, triggers, literals })
     }
 
     pub fn triggers(&self) -> &Sieve {
@@ -214,7 +225,12 @@ fn labelled((number, rule): (usize, &Rule)) -> impl Iterator<Item = (usize, &[u8
     rule.literals.iter().map(move |literal| (number, &literal[..]))
 }
 
-fn read(document: &Document, rules: &mut Vec<Rule>, problems: &mut Vec<Problem>) {
+fn read(
+    document: &Document,
+    rules: &mut Vec<Rule>,
+    labels: &mut Entries,
+    problems: &mut Vec<Problem>,
+) {
     let mut table = match document.table() {
         Ok(table) => table,
         Err(problem) => return problems.push(problem),
@@ -222,6 +238,15 @@ fn read(document: &Document, rules: &mut Vec<Rule>, problems: &mut Vec<Problem>)
     for entry in table.list::<Written>("rule", problems) {
         let place = document.place(entry.get_ref().pattern.span.clone());
         rules.push(Rule::new(entry.into_inner(), place));
+    }
+    let check = |pattern: &Pattern| bad_pattern(pattern, &document.place(pattern.span.clone()));
+    for entry in table.list::<Prefix>("prefix", problems) {
+        problems.extend(check(&entry.get_ref().pattern));
+        labels.prefix.push(entry.into_inner());
+    }
+    for entry in table.list::<FileName>("file", problems) {
+        problems.extend(check(&entry.get_ref().pattern));
+        labels.file.push(entry.into_inner());
     }
     table.finish(problems);
 }
@@ -267,6 +292,7 @@ mod tests {
         let built_in = Grammar::load(Vec::new(), true).unwrap();
         assert_eq!(built_in.compile_all(), Ok(()));
         assert_eq!(built_in.rules.len(), from_files().rules.len());
+        assert_eq!(built_in.prefixes.len(), from_files().prefixes.len());
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! Lines that are JSON objects: a tool's summary, or a collector's wrapping of other lines.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use memchr::memchr_iter;
+use serde::Deserialize;
 use serde_json::Value;
 
 /// Of a list, only so many items become fields.
@@ -41,11 +43,14 @@ pub(crate) fn flatten(path: &str, value: &Value, fields: &mut BTreeMap<String, S
     }
 }
 
-/// Every string in a value.
-pub(crate) fn strings(value: &Value) -> Vec<&str> {
+/// Every string in a value. journald writes one that has colour codes as a list of bytes.
+pub(crate) fn strings(value: &Value) -> Vec<Cow<'_, [u8]>> {
     match value {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::String(text) => vec![text.as_bytes().into()],
+        Value::Array(items) => match Vec::<u8>::deserialize(value) {
+            Ok(bytes) => vec![bytes.into()],
+            Err(_) => items.iter().flat_map(strings).collect(),
+        },
         Value::Object(members) => members.values().flat_map(strings).collect(),
         _ => Vec::new(),
     }

@@ -10,15 +10,18 @@
 //! million, such as traces, are set aside unread by `deferred`, and only the last few are ever
 //! matched, or the latest of each `distinct` one.
 //! `fitting` adapts the search to a long log, and `neighbours` keeps the lines around each
-//! fact. No fact depends on where a chunk ends.
+//! fact. `labels` says whose each line is, `census` finds the processes that print nothing of
+//! interest, `turns` lets each be heard, and `traces` follows the runtime's own trace. No fact depends on where a chunk ends.
 
 mod blank;
 mod blocks;
+mod census;
 mod deferred;
 mod distinct;
 mod fitting;
 mod grammar;
 mod json;
+mod labels;
 mod line;
 mod literals;
 mod neighbours;
@@ -26,6 +29,8 @@ mod pattern;
 mod plain;
 mod scan;
 mod sieve;
+mod traces;
+mod turns;
 
 use hrr_pipe_sdk::document::Document;
 use hrr_pipe_sdk::{Fact, LogStart, Parse, Result, SettingPath, Stage, register};
@@ -62,6 +67,8 @@ impl Default for Settings {
 /// The stage `hrr/parse`.
 pub struct Parser {
     grammar: Grammar,
+    /// The name of the log in hand.
+    source: String,
     plain: Plain,
     blanker: Blanker,
     blocks: Blocks,
@@ -79,6 +86,7 @@ impl Stage for Parser {
             settings.built_in,
         )?;
         Ok(Self {
+            source: String::new(),
             plain: Plain::default(),
             blanker: Blanker::default(),
             blocks: Blocks::default(),
@@ -94,6 +102,7 @@ impl Stage for Parser {
 
 impl Parse for Parser {
     fn begin(&mut self, log: &LogStart) -> Result<()> {
+        self.source.clone_from(&log.source);
         self.plain = Plain::default();
         self.blanker = Blanker::new(&log.quoted)?;
         self.blocks = Blocks::default();
@@ -102,7 +111,7 @@ impl Parse for Parser {
     }
 
     fn feed(&mut self, chunk: &[u8]) -> Result<()> {
-        let Self { grammar, plain, blanker, blocks, scan } = self;
+        let Self { grammar, plain, blanker, blocks, scan, .. } = self;
         for bite in chunk.chunks(BITE) {
             let text = blanker.pass(plain.pass(bite));
             blocks.push(text, grammar.triggers(), |block| scan.block(grammar, block));
@@ -111,11 +120,11 @@ impl Parse for Parser {
     }
 
     fn finish(&mut self) -> Result<Vec<Fact>> {
-        let Self { grammar, blanker, blocks, scan, .. } = self;
+        let Self { grammar, source, blanker, blocks, scan, .. } = self;
         for text in [blanker.flush(), b"\n"] {
             blocks.push(text, grammar.triggers(), |block| scan.block(grammar, block));
         }
-        Ok(std::mem::replace(scan, Scan::new(grammar)).facts(grammar))
+        Ok(std::mem::replace(scan, Scan::new(grammar)).facts(grammar, source))
     }
 }
 

@@ -3,7 +3,6 @@
 //! The leftmost match wins and consumes its text, and the search goes on after it. So a name that a
 //! line quotes is never read as a message, while a message glued to the line still is.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use hrr_pipe_sdk::Fact;
@@ -11,8 +10,8 @@ use regex_automata::Input;
 use serde_json::Value;
 
 use crate::grammar::{Grammar, Rule};
-use crate::json;
 use crate::plain::plain;
+use crate::{json, labels};
 
 /// Bounds the work on a hostile line.
 const MATCH_LIMIT: usize = 64;
@@ -80,29 +79,25 @@ impl Reader<'_> {
     /// Reads the lines that a log collector wrapped.
     fn read_wrapped(&self, object: &Value, matches: &mut Vec<Match>) {
         for text in json::strings(object) {
-            plain(text).split(|&byte| byte == b'\n').for_each(|line| self.read_into(line, matches));
+            plain(&text)
+                .split(|&byte| byte == b'\n')
+                .for_each(|line| self.read_into(line, matches));
         }
     }
 
     fn fact(&self, rule: &Rule, line: &[u8], place: Range<usize>) -> Option<Fact> {
         let mut fact = Fact::new(rule.written.fact.as_ref()?, self.number, excerpt(line, &place));
         fact.fields = rule.written.fields.clone();
-        fact.fields.extend(groups(rule, line, place.start).unwrap_or_default());
+        for (name, part) in rule.written.pattern.groups(line, place.start).unwrap_or_default() {
+            fact.fields.insert(name.to_owned(), lossy(&line[part], FIELD_LIMIT));
+        }
+        labels::label(&self.grammar.prefixes, line, &mut fact);
         Some(fact)
     }
 }
 
 fn next_match(rule: &Rule, line: &[u8], from: usize) -> Option<Range<usize>> {
     Some(rule.written.pattern.regex_for(line)?.find(Input::new(line).range(from..))?.range())
-}
-
-fn groups(rule: &Rule, line: &[u8], start: usize) -> Option<BTreeMap<String, String>> {
-    let regex = rule.written.pattern.regex_for(line)?;
-    let mut found = regex.create_captures();
-    regex.captures(Input::new(line).range(start..), &mut found);
-    let names = regex.group_info().all_names().filter_map(|(_, _, name)| name);
-    let named = names.filter_map(|name| Some((name, &line[found.get_group_by_name(name)?])));
-    Some(named.map(|(name, part)| (name.to_owned(), lossy(part, FIELD_LIMIT))).collect())
 }
 
 fn excerpt(line: &[u8], place: &Range<usize>) -> String {

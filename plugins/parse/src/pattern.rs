@@ -7,6 +7,7 @@ use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
 use hrr_pipe_sdk::document::Spanned;
+use regex_automata::Input;
 use regex_automata::meta::{Config, Regex};
 use regex_automata::util::syntax;
 use serde::{Deserialize, Deserializer};
@@ -15,6 +16,22 @@ use crate::plain::with_plain_spaces;
 
 /// A pattern gets the fast engines once it has been asked to search this many bytes.
 const BUSY: usize = 8 << 10;
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a text or a list of texts")]
+pub(crate) enum Texts {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Texts {
+    pub fn all(&self) -> &[String] {
+        match self {
+            Self::One(text) => std::slice::from_ref(text),
+            Self::Many(texts) => texts,
+        }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Pattern {
@@ -55,6 +72,16 @@ impl Pattern {
         self.searched.set(self.searched.get().saturating_add(line.len() + 1));
         let fast = || self.fast.get_or_init(|| self.compile(Config::new()).ok()).as_ref();
         (self.searched.get() > BUSY).then(fast).flatten().or_else(|| self.simple().as_ref().ok())
+    }
+
+    /// The named groups of the first match from `start` on. `None` if there is no match.
+    pub fn groups(&self, line: &[u8], start: usize) -> Option<Vec<(&str, Range<usize>)>> {
+        let regex = self.regex_for(line)?;
+        let mut found = regex.create_captures();
+        regex.captures(Input::new(line).range(start..), &mut found);
+        let names = regex.group_info().all_names().filter_map(|(_, _, name)| name);
+        let named = names.filter_map(|name| Some((name, found.get_group_by_name(name)?.range())));
+        found.is_match().then(|| named.collect())
     }
 
     fn simple(&self) -> &Result<Regex, String> {

@@ -100,8 +100,8 @@ pub(crate) fn with_plain_spaces(text: &str) -> String {
 }
 
 /// The plain form of a whole text.
-pub(crate) fn plain(text: &str) -> Vec<u8> {
-    Plain::default().pass(text.as_bytes()).to_vec()
+pub(crate) fn plain(text: &[u8]) -> Vec<u8> {
+    Plain::default().pass(text).to_vec()
 }
 
 #[cfg(test)]

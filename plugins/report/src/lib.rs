@@ -1,15 +1,17 @@
 //! Renders a finding. A report only shows it, and decides nothing.
 //!
 //! [`markdown`] and [`json`] keep the layout of AMD's analyser, and add to it. [`terminal`] leads
-//! with the verdict, and so does [`html`], which adds pictures. Any text in a finding may come from
+//! with the verdict, and so does [`html`], which adds pictures, and [`brief`]. Any text in a finding may come from
 //! an archive or a log, so each format escapes all of it.
 
 mod batch;
+mod brief;
 mod format;
 mod html;
 mod json;
 mod junit;
 mod markdown;
+mod ranks;
 mod terminal;
 mod wording;
 
@@ -24,6 +26,7 @@ const FORMATS: &[Format] = &[
     ("junit", junit::render),
     ("text", |finding| Ok(terminal::render(finding, false))),
     ("ansi", |finding| Ok(terminal::render(finding, true))),
+    ("brief", |finding| Ok(brief::render(finding))),
 ];
 
 struct Reports;

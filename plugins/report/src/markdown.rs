@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use hrr_pipe_sdk::{Finding, Outcome, Suspect, text};
 
+use crate::ranks;
 use crate::wording::{self, LIST_LIMIT};
 
 pub fn render(f: &Finding) -> String {
@@ -32,7 +33,7 @@ pub fn render(f: &Finding) -> String {
     page.prose("Reproduction", wording::reproduction(f));
     page.prose("Processes", wording::processes(f));
     page.prose("Details", wording::details(f));
-    page.section("Sources", f.sources.iter().map(code));
+    page.section("Sources", wording::limited(f.sources.iter().map(code)));
     page.prose("Notes", &f.notes);
     page.0
 }
@@ -50,6 +51,8 @@ fn summary(page: &mut Page, f: &Finding) {
         ("Demangled", demangled.map(code)),
         ("Attribution", f.kernel_attribution.map(|how| how.to_string())),
         ("Verdict", f.summary.as_deref().map(prose)),
+        ("Where", ranks::place(f).as_deref().map(prose)),
+        ("Ranks", ranks::summary(f).as_deref().map(prose)),
         ("GPU", wording::emulation(f).as_deref().map(prose)),
         ("Owner", f.outcome.is_failure().then(|| f.owner.to_string())),
         ("Matches the workload log", f.matches_workload.map(yes_no)),

@@ -3,11 +3,13 @@
 use anstyle::{AnsiColor, Style};
 use hrr_pipe_sdk::{Argument, Finding, Outcome, Suspect, text};
 
-use crate::wording;
+use crate::{ranks, wording};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const LITERAL: Style = AnsiColor::Cyan.on_default();
+
+pub const FIRST_STEP: &str = "Next";
 
 /// Evidence lines can run to thousands of characters, most of them a kernel's name.
 const LINE_LIMIT: usize = 240;
@@ -41,7 +43,8 @@ pub fn render(f: &Finding, colour: bool) -> String {
     screen.list("Notes", &wording::notes(f));
     screen.list("Details", &wording::details(f));
     screen.list("Processes", &wording::limited(wording::processes(f)));
-    screen.list("Next steps", &f.next_steps);
+    // The first is at the top too.
+    screen.list("Next steps", if f.next_steps.len() > 1 { &f.next_steps } else { &[] });
     screen.text
 }
 
@@ -83,13 +86,13 @@ fn suspect(screen: &Screen, rank: usize, suspect: &Suspect) -> String {
     lines.join("\n     ")
 }
 
-fn overview(f: &Finding) -> Vec<(&'static str, String)> {
+pub fn overview(f: &Finding) -> Vec<(&'static str, String)> {
     let kernel = f.readable_kernel().map(|name| {
         let how = f.kernel_attribution.map(|how| format!(" ({how})"));
         format!("`{name}`{}", how.unwrap_or_default())
     });
     let unnamed = f.is_gpu_fault().then(|| match wording::prime_suspect(f) {
-        Some(suspect) => format!("named by no log; the archive points to {suspect}"),
+        Some(suspect) => format!("named by no log; the top suspect is {suspect}"),
         None => wording::NO_KERNEL.to_owned(),
     });
     let address = f.fault_address.map(|address| match &f.fault_reason {
@@ -99,12 +102,14 @@ fn overview(f: &Finding) -> Vec<(&'static str, String)> {
     let checks = wording::checks(f);
     let launched = f.kernels_launched.map(|count| text::counted(count, "launch", "launches"));
     let mut archive = wording::totals(f.archive_events, f.archive_kernels, f.archive_complete);
-    archive.splice(0..0, f.pid.map(|pid| format!("pid {pid}")));
+    archive.splice(0..0, f.pid.filter(|_| !f.processes.is_empty()).map(|pid| format!("pid {pid}")));
     archive.extend(f.archive_format_version.map(|version| format!("format {version}")));
     archive.extend(f.capture_gcn_arch.clone());
     let joined = |parts: Vec<String>| (!parts.is_empty()).then(|| parts.join(", "));
 
     let rows = [
+        ("Where", ranks::place(f)),
+        ("Ranks", ranks::summary(f)),
         ("Kernel", kernel.or(unnamed)),
         ("Address", address),
         ("Event", f.failing_event_seq.map(|seq| seq.to_string())),
@@ -113,9 +118,14 @@ fn overview(f: &Finding) -> Vec<(&'static str, String)> {
         ("GPU", wording::emulation(f).or_else(|| joined(wording::devices(f)))),
         ("Archive", joined(archive)),
     ];
+    let step = f.next_steps.first().map(|step| (FIRST_STEP, step.clone()));
     let repeats = wording::reproduction(f).into_iter().enumerate();
     let repeats = repeats.map(|(at, line)| (if at == 0 { "Repeats" } else { "" }, line));
-    rows.into_iter().filter_map(|(label, value)| Some((label, value?))).chain(repeats).collect()
+    rows.into_iter()
+        .filter_map(|(label, value)| Some((label, value?)))
+        .chain(repeats)
+        .chain(step)
+        .collect()
 }
 
 pub struct Screen {

@@ -111,11 +111,12 @@ pub fn step(step: &Step) -> String {
     format!("{verb} {name}{}{flight}", extent.unwrap_or_default())
 }
 
-/// The likeliest kernel, if one of its arguments leads to the fault address.
+/// The likeliest kernel, with the argument that leads to the fault address if one does.
 pub fn prime_suspect(finding: &Finding) -> Option<String> {
-    let first = finding.suspects.first().filter(|_| finding.diagnosis.is_some())?;
+    let first = finding.suspects.first()?;
     let name = kernel(&first.kernel_demangled, &first.kernel)?;
-    Some(format!("{name}, argument {}", first.argument?))
+    let argument = first.argument.filter(|_| finding.diagnosis.is_some());
+    Some(argument.iter().fold(name, |name, index| format!("{name}, argument {index}")))
 }
 
 pub fn stream(handle: Address) -> String {

@@ -100,11 +100,8 @@ impl CallReader {
         if self.signatures.len() == SIGNATURES {
             self.signatures.clear();
         }
-        let signature =
-            Arc::new(demangle(&kernel.name()).map_or_else(Signature::default, |name| {
-                let types = parameter_types(&kernel.name()).unwrap_or_default();
-                Signature { demangled: Some(name), types }
-            }));
+        let types = parameter_types(&kernel.name()).unwrap_or_default();
+        let signature = Arc::new(Signature { demangled: demangle(&kernel.name()), types });
         self.signatures.insert(kernel.symbol().into(), Arc::clone(&signature));
         signature
     }

@@ -68,6 +68,9 @@ pub struct Explanation {
     /// How many suspects after the first are as likely as it is. A note says so too.
     #[serde(skip)]
     pub tied: usize,
+    /// How many launches and copies nothing had waited for.
+    #[serde(skip)]
+    pub running: u64,
     /// The last calls on each stream, oldest first.
     pub timeline: Vec<Step>,
     /// Whatever weakens the answer.

@@ -119,7 +119,7 @@ impl<'a> Ranking<'a> {
             suspect.kernel = Some(kernel.clone());
             suspect.kernel_demangled = demangle(kernel);
             suspect.reason =
-                "the log names it, though the capture has no launch of it in flight".to_owned();
+                "the log names it, though no launch of it is recorded as in flight".to_owned();
             suspect
         });
         entries.push(Ranked { suspect, named: true, waited_for: false, link: None });

@@ -262,7 +262,7 @@ pub fn caveats(memory: &MemoryMap, bytes: &Range<u64>, reading: &Reading) -> Vec
             || ((span.memory == Memory::Pitched || !span.has_size()) && is_near(&span, bytes)))
     {
         caveats.push(format!(
-            "The archive does not hold the true size of {} at {:#x}, so the address may lie inside it.",
+            "The true size of {} at {:#x} is not recorded, so the address may lie inside it.",
             wording::the(&span),
             span.base
         ));
@@ -270,7 +270,7 @@ pub fn caveats(memory: &MemoryMap, bytes: &Range<u64>, reading: &Reading) -> Vec
     let freed = reading.span().and_then(|span| span.freed_seq);
     if let Some(seq) = memory.unseen_allocation.filter(|&seq| Some(seq) > freed) {
         caveats.push(format!(
-            "Event {seq} allocated memory whose address the archive does not hold, so the address \
+            "Event {seq} allocated memory whose address is not recorded, so the address \
              may lie inside it."
         ));
     }

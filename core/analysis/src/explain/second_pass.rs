@@ -219,7 +219,7 @@ impl<'a> SecondPass<'a> {
 
     /// `end` is the ledger at the failure.
     pub fn conclude(mut self, end: &Ledger, reader: &mut CallReader) -> Explanation {
-        let mut answer = Explanation::default();
+        let mut answer = Explanation { running: self.running, ..Explanation::default() };
         let only_named = self.named_launch.is_some();
         let cost = |hypothesis: &Hypothesis| {
             hypothesis.reading.cost(

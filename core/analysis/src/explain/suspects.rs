@@ -476,8 +476,9 @@ fn describe(
     if let Some(kernel) = kernel {
         suspect.kernel = Some(kernel.name().into_owned());
         suspect.kernel_demangled.clone_from(&reader.signature(&kernel).demangled);
-        suspect.grid = Some(api.blocks(&kernel));
-        suspect.workgroup = Some(kernel.block());
+        // A trace does not give the shape of every launch.
+        suspect.workgroup = Some(kernel.block()).filter(|block| *block != [0; 3]);
+        suspect.grid = suspect.workgroup.map(|_| api.blocks(&kernel));
         suspect.resources = reader.resources(&kernel);
         suspect.arguments = reader.arguments(&kernel, when, wanted);
     }

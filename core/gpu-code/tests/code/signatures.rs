@@ -26,7 +26,7 @@ fn types_are_split_only_at_the_signatures_own_commas() {
 
 #[test]
 fn no_types_are_guessed() {
-    for symbol in ["histogram", "f(int)", "_ZN12_GLOBAL__N_15tableE", "_Z4packIJifEEvDpPT_"] {
+    for symbol in ["histogram", "f(int", "_ZN12_GLOBAL__N_15tableE", "_Z4packIJifEEvDpPT_"] {
         assert_eq!(parameter_types(symbol), None, "{symbol}");
     }
 }

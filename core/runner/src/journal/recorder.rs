@@ -1,5 +1,6 @@
 //! Writes down a run as it goes. A run that cannot be stored goes on, and says so at its end.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,8 @@ pub struct Recorder {
     /// Of the given log that is being read.
     copy: LogCopy,
     copy_path: Option<PathBuf>,
+    /// The last number that a log of each stem was given.
+    numbers: BTreeMap<String, u64>,
 }
 
 impl Recorder {
@@ -116,10 +119,12 @@ impl Recorder {
     }
 
     /// The first free path `<stem>-<number>.log`. An interrupted run may have left some.
-    fn next_log(&self, stem: &str) -> Option<PathBuf> {
-        let (folder, stem) = (self.folder()?, files::plain_name(stem));
-        let mut paths = (1..).map(|number: u64| folder.join(format!("{stem}-{number}.log")));
-        paths.find(|path| path.symlink_metadata().is_err())
+    fn next_log(&mut self, stem: &str) -> Option<PathBuf> {
+        let (folder, stem) = (self.folder.as_ref()?, files::plain_name(stem));
+        let path = |number: u64| folder.join(format!("{stem}-{number}.log"));
+        let last = self.numbers.entry(stem.clone()).or_insert(1);
+        *last = (*last..).find(|&number| path(number).symlink_metadata().is_err())?;
+        Some(path(*last))
     }
 
     /// The copy of the given log, if it is whole. Any other is removed.

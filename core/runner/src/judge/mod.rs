@@ -6,7 +6,7 @@
 mod earlier;
 mod rules;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hrr_pipe_host::{Pipeline, RunningStage};
 use hrr_pipe_sdk::{
@@ -100,7 +100,10 @@ impl<'a> Judge<'a> {
         let earlier = self.earlier.take();
         attempt.slots = case.slots.clone();
         attempt.input_gone = earlier.is_some();
-        attempt.logs.iter().for_each(|log| finding.source(&log.source));
+        // A job can have a log for each of thousands of ranks.
+        let mut known: BTreeSet<_> = finding.sources.iter().cloned().collect();
+        let sources = attempt.logs.iter().map(|log| log.source.clone());
+        finding.sources.extend(sources.filter(|source| known.insert(source.clone())));
         finding.looked_up.extend(earlier.iter().flat_map(|old| old.finding.looked_up.clone()));
 
         let mut remarks = Finding::default();

@@ -6,6 +6,7 @@
 
 pub(crate) mod abridge;
 pub(crate) mod context;
+mod exports;
 pub(crate) mod kept;
 pub(crate) mod live;
 pub(crate) mod parsers;

@@ -7,11 +7,13 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use infer::archive;
 
+use super::exports::export;
+
 /// Small enough to stay in the CPU's cache between the read and the search.
 const CHUNK: usize = 128 << 10;
 
-/// This many bytes tell the kind of a file. A tar's magic number comes last.
-const HEAD: u64 = 262;
+/// This many bytes tell the kind of a file.
+const HEAD: u64 = 2048;
 
 /// Formats that are recognised only so as to say how to unpack them.
 const NOT_READ: [(infer::Matcher, &str); 8] = [
@@ -107,11 +109,36 @@ impl SavedLog {
     }
 }
 
-/// The first bytes of a stream, and the stream as it was.
+/// Whether a file can be read as a log and holds text. The error is one line.
+pub fn is_text(path: &Path) -> Result<bool, String> {
+    let (head, _) = peek(SavedLog::open(path)?.text).map_err(|error| error.to_string())?;
+    // UTF-16 and a log with a hole have many a NUL, so those tell nothing.
+    let is_odd =
+        |byte: &&u8| byte.is_ascii_control() && !b"\0\x07\x08\t\n\x0c\r\x1b".contains(byte);
+    let known =
+        infer::get(&head).is_some_and(|kind| kind.matcher_type() != infer::MatcherType::Text);
+    Ok(head.iter().filter(is_odd).count() * 50 <= head.len() && !(known && head.contains(&0)))
+}
+
+/// The first bytes of a stream, and the stream as it was. An error after some bytes is left for the
+/// reader of the rest to meet.
 fn peek(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     let mut head = Vec::new();
-    bytes.by_ref().take(HEAD).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
+    let rest = match bytes.by_ref().take(HEAD).read_to_end(&mut head) {
+        Ok(_) => bytes,
+        Err(error) if head.is_empty() => return Err(error),
+        Err(error) => Box::new(Broken(Some(error))),
+    };
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(rest))))
+}
+
+/// The end of a stream that failed.
+struct Broken(Option<io::Error>);
+
+impl Read for Broken {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.0.take().map_or(Ok(0), Err)
+    }
 }
 
 fn unpack(bytes: Bytes) -> io::Result<Bytes> {
@@ -146,7 +173,9 @@ fn text(bytes: Bytes) -> io::Result<Bytes> {
         return Err(unsupported("it is a tar; unpack it, and name each log"));
     }
     // Only a byte-order mark changes the decoding. Invalid UTF-8 is the parsers' to deal with.
-    Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let (head, text) = peek(Box::new(text))?;
+    export(&head).map_or(Ok(text), |why| Err(unsupported(&why)))
 }
 
 fn unsupported(why: &str) -> io::Error {

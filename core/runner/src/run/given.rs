@@ -1,5 +1,6 @@
 //! Parses the logs named on the command line, before any replay starts.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hrr_pipe_sdk::{Case, Log, Origin};
@@ -40,7 +41,7 @@ pub(crate) fn read(
     }
     // One empty log among many ranks is ordinary. If all are empty, they were saved wrongly.
     let deciding = if has_other_evidence { &saved.logs } else { &workload.logs };
-    let blank = [saved.blank, workload.blank].concat();
+    let blank = BTreeSet::from_iter([saved.blank, workload.blank].concat());
     if let Some(log) = deciding.first()
         && deciding.iter().all(|log| blank.contains(&log.source))
     {
@@ -49,7 +50,11 @@ pub(crate) fn read(
             log.source
         )));
     }
-    run.note(blank.iter().map(|source| format!("The log {source} is empty.")).collect());
+    let empty = blank.first().map(|source| match blank.len() {
+        1 => format!("The log {source} is empty."),
+        count => format!("{count} logs are empty, such as {source}."),
+    });
+    run.note(request.notes.iter().cloned().chain(empty).collect());
     Ok(GivenLogs { saved: saved.logs, workload: workload.logs })
 }
 

@@ -13,6 +13,8 @@ pub struct Request {
     pub logs: Vec<PathBuf>,
     /// What the captured run itself printed.
     pub workload_logs: Vec<PathBuf>,
+    /// Notes for the finding, on how these inputs were chosen.
+    pub notes: Vec<String>,
     /// Replay nothing, even with no saved log.
     pub no_replay: bool,
     /// A log that cannot be opened is a note, as long as something else can be read.

@@ -6,6 +6,7 @@
 mod evidence;
 mod memory;
 pub mod parts;
+mod ranks;
 mod run;
 mod suspects;
 mod timeline;
@@ -22,6 +23,7 @@ const POLICY: &str =
 
 pub fn render(f: &Finding) -> String {
     let sections = [
+        ("ranks", "Ranks", ranks::render(f)),
         ("memory", "Memory", memory::render(f)),
         ("timeline", "Timeline", timeline::render(f)),
         ("suspects", "Suspects", suspects::suspects(f)),
@@ -42,9 +44,10 @@ pub fn render(f: &Finding) -> String {
         @for (id, title, body) in &sections { section id=(id) { h2 { (title) } (body) } }
         footer {
             "Made by hrr-pipe " (env!("CARGO_PKG_VERSION"))
-            @for (at, source) in f.sources.iter().enumerate() {
+            @for (at, source) in f.sources.iter().take(wording::LIST_LIMIT).enumerate() {
                 (if at == 0 { " from " } else { ", " }) code { (source) }
             }
+            @if let more @ 1.. = f.sources.len().saturating_sub(wording::LIST_LIMIT) { " and " (more) " more" }
         }
     };
     let kernel = f.readable_kernel().map(|name| format!(" in {}", text::clip(name, 60)));

@@ -4,7 +4,7 @@ use hrr_pipe_sdk::{Attribution, FaultClass, Finding, text};
 use maud::{Markup, html};
 
 use super::parts::{facts, prose, quoted, tone};
-use crate::wording;
+use crate::{ranks, wording};
 
 pub fn render(f: &Finding) -> Markup {
     let doubtful = wording::is_doubtful_pass(f);
@@ -51,16 +51,19 @@ fn overview(f: &Finding) -> Option<Markup> {
         false => "does not match the replay".to_owned(),
     });
     facts([
+        ("Where", ranks::place(f)),
+        ("Ranks", ranks::summary(f)),
         ("Kernel", named.or(unnamed)),
         ("Top suspect", suspect),
         ("Address", joined([quoted(&f.fault_address), reason])),
         ("Event", joined([event, quoted(&f.failing_api)])),
         ("Owner", f.outcome.is_failure().then(|| wording::owner(f.owner).to_owned())),
         ("GPU", wording::emulation(f)),
-        ("Hazards", (!f.hazards.is_empty()).then_some(hazards + " in the archive")),
+        ("Hazards", (!f.hazards.is_empty()).then_some(hazards)),
         ("Checks", wording::checks(f).filter(|_| !f.is_gpu_fault())),
         ("Workload log", matches),
         ("Repeats", wording::reproduction(f).into_iter().next()),
+        ("First step", f.next_steps.first().cloned()),
     ])
 }
 

@@ -1,0 +1,15 @@
+//! The runtime's own trace (`AMD_LOG_LEVEL`), as a second source of events.
+//!
+//! A parser splits each [`Line`] and gives it to its process's [`Recorder`], which keeps the last
+//! calls and those that made what is still alive. That is a [`Trace`], and it travels in a fact. A
+//! [`Traced`] program is those calls as the events of a capture, numbered by their lines.
+
+mod call;
+mod events;
+mod line;
+mod recorder;
+mod traced;
+
+pub use self::line::{Line, Splitter};
+pub use self::recorder::{Recorder, Trace};
+pub use self::traced::{Choice, Traced};

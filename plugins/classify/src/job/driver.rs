@@ -1,0 +1,45 @@
+//! Whether a fault in the kernel's log is the job's. That log holds every process's, of any day.
+
+use std::collections::BTreeSet;
+
+use hrr_pipe_analysis::labels::PID;
+use hrr_pipe_sdk::{Address, Fact, Log};
+
+use super::failure::PAGE;
+use crate::rules::{Meaning, Rules};
+
+/// The field of a driver's fault that says whose it is.
+const WHOSE: &str = "whose";
+/// The driver's addresses are sign-extended from so many bits.
+const ADDRESS_MASK: u64 = (1 << 48) - 1;
+
+/// Marks each fault of the driver that its pid or its address ties to the job, or to another one.
+pub(crate) fn mark(rules: &Rules, logs: &mut [Log]) {
+    let page = |fact: &Fact, name| fact.parse(name).map(|Address(at)| (at & ADDRESS_MASK) / PAGE);
+    let facts = || logs.iter().flat_map(|log| &log.facts);
+    let pids: BTreeSet<u32> = facts().filter_map(|fact| fact.parse(PID)).collect();
+    let of_job = facts().filter(|fact| fact.kind != hrr_pipe_analysis::kinds::FAULT_PAGE);
+    let pages: BTreeSet<_> = of_job.filter_map(|fact| page(fact, "address")).collect();
+
+    let faults = logs.iter_mut().flat_map(|log| &mut log.facts);
+    for fault in faults.filter(|fact| rules.meaning(fact) == Some(Meaning::Driver)) {
+        let pid = fault.parse::<u32>("driver_pid").filter(|_| !pids.is_empty());
+        let page = page(fault, "driver_address").filter(|_| !pages.is_empty());
+        let same_pid = pid.map(|pid| pids.contains(&pid));
+        let same_page = page.map(|page| pages.contains(&page));
+        // A container has pids of its own, so an address that fits is enough.
+        let Some(is_ours) = same_pid.max(same_page) else { continue };
+        fault.fields.insert(WHOSE.to_owned(), if is_ours { "job" } else { "other" }.to_owned());
+        let pid = pid.filter(|_| same_pid == Some(true));
+        fault.fields.extend(pid.map(|pid| (PID.to_owned(), pid.to_string())));
+    }
+}
+
+pub(super) fn is_foreign(fact: &Fact) -> bool {
+    fact.field(WHOSE) == Some("other")
+}
+
+/// The driver's first line about the job's fault.
+pub(crate) fn of_job(logs: &[Log]) -> Option<&Fact> {
+    logs.iter().flat_map(|log| &log.facts).find(|fact| fact.field(WHOSE) == Some("job"))
+}

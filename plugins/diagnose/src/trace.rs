@@ -1,0 +1,31 @@
+//! Explains a failure from the runtime's trace, where no capture can.
+
+use hrr_pipe_analysis::Error;
+use hrr_pipe_analysis::explain::Explanation;
+use hrr_pipe_analysis::trace::Choice;
+use hrr_pipe_sdk::{Attempt, FaultClass, Finding};
+
+use crate::question;
+
+/// `None` if the classifier chose no trace, or it shows nothing of this failure.
+pub fn explain(attempt: &Attempt, finding: &mut Finding) -> Result<Option<Explanation>, Error> {
+    let is_wanted = finding.is_gpu_fault() && finding.fault_class != FaultClass::HARDWARE_ERROR;
+    let Some(choice) = Choice::kept(finding).filter(|_| is_wanted) else { return Ok(None) };
+    let Some(mut traced) = choice.open(attempt)? else { return Ok(None) };
+    let mut answer = traced.explain(question::of_workload(finding))?;
+    if answer.diagnosis.is_none() && answer.suspects.is_empty() {
+        return Ok(None);
+    }
+    finding.hazards = traced.analysis.hazards()?;
+    let source = choice.source();
+    let origin = format!(
+        "The calls are from the runtime's trace. An event's number is its line in `{source}`."
+    );
+    answer.notes.insert(0, origin);
+    answer.notes.extend((!traced.is_complete() && finding.fault_address.is_some()).then(|| {
+        "The trace lacks its start or some allocations, so nothing is said of memory that it does \
+         not show."
+            .to_owned()
+    }));
+    Ok(Some(answer))
+}
