@@ -123,6 +123,31 @@ pub fn inference(process: &mut Process, events: u64) {
     }
 }
 
+pub fn small_job(folder: &Path, _: u64) {
+    archive(folder, |process| inference(process, 100));
+}
+
+/// A capture and the log of its fault, with work in flight on 8 streams. Each kernel has 40
+/// arguments and a name of 300 characters. A night has 50 such bugs.
+pub fn crashed_job(folder: &Path, number: u64) {
+    let name =
+        |stream: u64| format!("fused_{}_{stream}_{:x<300}", number % 50, "")[..300].to_owned();
+    let mut address = 0;
+    archive(folder, |process| {
+        let buffers: Vec<_> = (0..40).map(|_| process.malloc(1 << 20)).collect();
+        for kernel in (0..8).map(name) {
+            let (stream, args) = (process.stream(), buffers.iter().copied().map(Arg::pointer));
+            process.launch(Kernel::new(&kernel).on(stream).args(args));
+        }
+        address = buffers[39] + (1 << 20);
+    });
+    let (host, kernel) = (number % 64, name(0));
+    let log = format!(
+        ":0:rocdevice.cpp :3587: 1 us: Memory Fault Error [host: n{host}, GPU index: 3, faulting addr: {address:#x}, kernel: {kernel}]\n"
+    );
+    std::fs::write(folder.join("job.log"), log).unwrap();
+}
+
 pub fn live_allocations(process: &mut Process, count: u64) {
     let last = (0..count).map(|_| process.malloc(4096)).last();
     process.launch(Kernel::new("k").args(last.map(Arg::pointer)));

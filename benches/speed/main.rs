@@ -54,8 +54,10 @@ fn main() {
     bench.start_up("analyze: 2 KB log, against a bare Python");
     bench.plugin("plugin: a classifier adds to a 2 KB log", 2000, "classify");
     bench.plugin("plugin: a parser adds to a 200 MB log", 200 * MB, "parse");
-    bench.batch("batch: 1,000 small archives", 1000);
-    bench.batch("batch: 10,000 small archives", 10_000);
+    bench.batch("batch: 1,000 small archives", 1000, inputs::small_job);
+    bench.batch("batch: 10,000 small archives", 10_000, inputs::small_job);
+    bench.batch("batch: 1,000 realistic findings", 1000, inputs::crashed_job);
+    bench.batch("batch: 10,000 realistic findings", 10_000, inputs::crashed_job);
 }
 
 impl Bench {
@@ -130,13 +132,12 @@ impl Bench {
     }
 
     /// One run, since a second would find its work done.
-    fn batch(&self, row: &str, count: u64) {
+    fn batch(&self, row: &str, count: u64, job: fn(&Path, u64)) {
         let Some(folder) = self.folder(row) else { return };
         for number in 0..count * self.scale {
-            let home = folder.path().join(format!("night/{number}"));
-            inputs::archive(&home, |process| inputs::inference(process, 100));
+            job(&folder.path().join(format!("night/{number}")), number);
         }
-        let words = "batch default.toml night --out out --no-replay --format json";
+        let words = "batch default.toml night --out out --logs *.log --no-replay --format json";
         let Cost { cpu_seconds, wall_seconds, peak_mib } =
             cost(&mut hrr_pipe(folder.path(), words));
         println!(

@@ -38,7 +38,7 @@ impl Analyze {
         let request = self.input.request(self.archive, self.logs);
         let request = Request { no_replay: true, allow_missing_logs: true, ..request };
         let pipeline = PipelineName::typed_or(self.pipeline, "offline.toml");
-        Job::prepare(pipeline, self.sets.all, request, self.output.ignoring_the_file_ending())?
+        Job::prepare(pipeline, self.sets.all, request, self.output.like_the_scripts())?
             .finish(&REPORTER)?;
         Ok(Status::OK)
     }

@@ -118,12 +118,13 @@ fn of_run(name: &Path, run: &StoredRun) -> Result<Case, Error> {
 
 /// An entry whose run cannot be read still has its finding, or its error.
 fn of_batch(folder: &Folder) -> impl Iterator<Item = Case> {
-    folder.inputs().iter().zip(folder.entries()).map(|(input, entry)| {
-        let run = StoredRun::open(&folder.run_of(input))
+    folder.jobs().iter().zip(folder.entries()).map(|(job, entry)| {
+        let run = StoredRun::open(&folder.run_of(&job.path))
             .ok()
             .filter(|_| entry.finding != Finding::default());
         let logs = run.map(|run| logs(run.logs(), &entry.finding)).unwrap_or_default();
-        let (archive, unpacker) = (Some(input.to_path_buf()), unpacker(input));
+        let (archive, unpacker) =
+            (job.input().map(|it| it.to_path_buf()), job.input().and_then(|it| unpacker(it)));
         Case {
             name: entry.archive,
             finding: entry.finding,

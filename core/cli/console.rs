@@ -2,36 +2,15 @@
 //! diagnostics, escaped, since they may quote an archive or a log.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hrr_pipe_sdk::text;
-use indicatif::ProgressBar;
 
 use crate::exit::{Error, Status};
+use crate::stderr;
 
-static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
-
-fn bar() -> MutexGuard<'static, Option<ProgressBar>> {
-    BAR.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Shows a bar that [`say`] keeps below its lines, or with none removes it.
-pub fn show_bar(new: Option<ProgressBar>) {
-    std::mem::replace(&mut *bar(), new).inspect(|old| old.finish_and_clear());
-}
-
-/// One line on stderr. With stderr closed, there is nobody to tell of that.
+/// One line on stderr.
 pub fn say(line: &str) {
-    let write = || drop(io::stderr().write_all((text::escape(line) + "\n").as_bytes()));
-    match &*bar() {
-        Some(bar) => bar.suspend(write),
-        None => write(),
-    }
-}
-
-/// Moves the bar, which `new` makes if none is shown.
-pub fn move_bar(position: u64, new: impl FnOnce() -> ProgressBar) {
-    bar().get_or_insert_with(new).set_position(position);
+    stderr::write(text::escape(line) + "\n");
 }
 
 /// Prints the causes of an error, and returns its status.
@@ -42,11 +21,15 @@ pub fn report(error: Error) -> Status {
 
 /// Writes to stdout.
 pub fn print(text: &str) -> io::Result<()> {
+    print_with(|stdout| stdout.write_all(text.as_bytes()))
+}
+
+pub fn print_with(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     if hrr_pipe_supervise::stdout_was_closed() {
         return Err(io::Error::other("it is closed"));
     }
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    write(&mut stdout).and_then(|()| stdout.flush())
 }
 
 /// `--format`, for a command that lists things.

@@ -33,6 +33,11 @@ const BY_COMMAND: &[Example] = &[
     ("What was at an address, and who used it", "inspect crash.hrr --address 0x7f91da000000"),
     ("Start, or go on where it stopped", "batch default.toml night/ --out results"),
     ("What is new since Monday?", "batch default.toml tuesday/ --out out/tue --baseline out/mon"),
+    ("With each job's own log", "batch default.toml night/ --logs '*.out' --out results"),
+    (
+        "Fail in CI on what is new",
+        "batch default.toml night/ --out new --baseline old --check --only-new -o junit.xml",
+    ),
     ("On a cluster", "batch default.toml night/ --out results --slurm --partition gpu"),
     ("Try a new classifier on a stored batch", "reclassify acme.toml results"),
     ("List what would go", "clean --older-than 30d --dry-run"),

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, ValueEnum, value_parser};
-use hrr_pipe_batch::Folder;
-use hrr_pipe_host::{Override, Target};
+use hrr_pipe_batch::{Baseline, Folder};
+use hrr_pipe_host::{Override, Pipeline, Target};
 use hrr_pipe_runner::Request;
-use hrr_pipe_sdk::{BatchEntry, Input, Role};
+use hrr_pipe_sdk::{Input, Role};
 
 use crate::exit::Error;
 
@@ -41,6 +41,9 @@ pub struct ReplayFlags {
     /// The GPU to replay on, counted within the inherited masks [env: GPU]
     #[arg(long, value_name = "N")]
     gpu: Option<u32>,
+    /// Skip the replay after waiting this long for GPUs that other processes hold [default: no limit]
+    #[arg(long, value_name = "SECONDS")]
+    gpu_wait: Option<u32>,
     /// Stop a replay after this many seconds; 0 never does [default: 1800, emulated 14400] [env: HRR_REPLAY_TIMEOUT]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u32>,
@@ -117,7 +120,8 @@ impl ReplayFlags {
         let numbers = numbers
             .into_iter()
             .filter_map(|(role, key, n)| Some(flag(&format!("--{key}"), role, key, n?)));
-        numbers.chain(self.how.overrides()).chain(self.sets.all.clone()).collect()
+        let wait = self.gpu_wait.map(|seconds| flag("--gpu-wait", Role::Select, "wait", seconds));
+        numbers.chain(wait).chain(self.how.overrides()).chain(self.sets.all.clone()).collect()
     }
 }
 
@@ -151,8 +155,8 @@ pub struct BaselineFlag {
 }
 
 impl BaselineFlag {
-    pub fn read(&self) -> Result<Option<Vec<BatchEntry>>, Error> {
+    pub fn read(&self, pipeline: &mut Pipeline) -> Result<Option<Baseline>, Error> {
         let Some(path) = &self.baseline else { return Ok(None) };
-        Ok(Some(Folder::open(path)?.baseline()))
+        Ok(Some(Baseline::read(&Folder::open(path)?, pipeline)))
     }
 }

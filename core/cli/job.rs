@@ -37,7 +37,9 @@ impl Job {
             session.pipeline().check_for_replay()?;
         }
         let output = Output::check::<Completed>(output, &mut session)?;
-        logs().filter(|log| log.exists()).try_for_each(|log| output.refuse_to_replace_log(log))?;
+        let files =
+            logs().map(|log| if log == Path::new("-") { Path::new("/dev/stdin") } else { log });
+        output.refuse_to_replace("the log", files)?;
         let work_dir = setup::work_dir(session.protected())?;
         Ok(Self { session, request, work_dir, output })
     }
@@ -45,7 +47,7 @@ impl Job {
     /// Has the report written to a file of this name in the work directory as well.
     pub fn save_in_work_dir(&mut self, name: &str) -> Result<PathBuf, Error> {
         let path = self.work_dir.path().map_err(Error::failed)?.join(name);
-        self.output.save_to(&path, self.session.protected())?;
+        self.output.add_file(&path, None, self.session.protected())?;
         Ok(path)
     }
 

@@ -3,7 +3,8 @@
 //! Each command has a file, and [`flags`] has what several share. [`setup`] names the built-in
 //! plugins, pipelines and folders: this is the only crate that links those plugins. [`job`] has the
 //! steps that `run`, `triage` and `analyze` share. [`output`] delivers a report, [`progress`] and
-//! [`diagnostics`] write to stderr through [`console`], and [`exit`] names every status.
+//! [`diagnostics`] write to [`stderr`] through [`console`], [`exit`] names every status, and [`check`]
+//! picks the one for a verdict.
 
 mod analyze;
 #[cfg(feature = "assistant")]
@@ -11,6 +12,7 @@ mod ask;
 mod batch;
 #[cfg(feature = "assistant")]
 mod cases;
+mod check;
 mod clean;
 mod completions;
 mod console;
@@ -36,6 +38,7 @@ mod run;
 mod schema;
 mod setup;
 mod slurm;
+mod stderr;
 mod table;
 mod test;
 mod triage;
@@ -78,7 +81,7 @@ enum Command {
     Analyze(analyze::Analyze),
     /// Show what an archive holds, with no GPU and no ROCm
     Inspect(inspect::Inspect),
-    /// Triage many archives, and group their failures
+    /// Triage many jobs, and group their failures
     Batch(Box<batch::Batch>),
     /// Judge a stored run or batch again, with no GPU and no replay
     Reclassify(reclassify::Reclassify),
@@ -139,6 +142,7 @@ fn main() -> ExitCode {
             _ => usage.exit(),
         },
     };
+    stderr::flush();
     status.into()
 }
 

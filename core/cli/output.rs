@@ -1,4 +1,4 @@
-//! Delivers a report: to stdout, to a file, and to a person at a terminal.
+//! Delivers a report: to stdout, to files, and to a person at a terminal.
 
 use std::path::{Path, PathBuf};
 
@@ -16,74 +16,102 @@ pub struct OutputFlags {
     /// markdown, json, html, junit, brief, text, or ansi for coloured text [default: markdown, or ansi on a terminal]
     #[arg(long, value_name = "FORMAT")]
     pub format: Option<String>,
-    /// Write the report to this file too
+    /// Write the report to this file too, in the format of its ending (.xml is JUnit). Repeatable
     #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
+    pub output: Vec<PathBuf>,
     #[arg(skip)]
     ignore_ending: bool,
 }
 
 impl OutputFlags {
-    /// AMD's scripts write Markdown to `finding.json` unless told otherwise, and so must our
-    /// replacements for them.
-    pub fn ignoring_the_file_ending(self) -> Self {
-        Self { ignore_ending: true, ..self }
+    /// AMD's scripts write Markdown to `finding.json` unless told otherwise, and take only the last
+    /// `-o`. So must our replacements for them.
+    pub fn like_the_scripts(mut self) -> Self {
+        Self { ignore_ending: true, output: Vec::from_iter(self.output.pop()), ..self }
     }
 }
 
-/// Where a report goes, and in which format.
+const DEFAULT_FORMAT: &str = "markdown";
+/// The endings that are not the name of their format.
+const ENDINGS: [(&str, &str); 3] = [("md", "markdown"), ("xml", "junit"), ("htm", "html")];
+
+/// Where a report goes, and in which formats.
 pub struct Output {
     /// What `--format` asked for.
-    format: Option<String>,
-    /// What the file's name implies.
-    file_format: Option<String>,
-    file: Option<Destination>,
+    asked: Option<String>,
+    /// That of stdout.
+    format: String,
+    files: Vec<(Destination, String)>,
 }
 
 impl Output {
     /// Refuses what could not be delivered, before any work is done.
     pub fn check<R: Reportable>(flags: OutputFlags, session: &mut Session) -> Result<Self, Error> {
-        let OutputFlags { format, output, ignore_ending } = flags;
+        let OutputFlags { format: asked, output, ignore_ending } = flags;
         let mut check_format = |name: &str| report::check_format::<R>(session.pipeline(), name);
-        format.as_deref().map(&mut check_format).transpose()?;
-        let ending =
-            output.as_ref().and_then(|path| Some(path.extension()?.to_str()?.to_lowercase()));
-        let file_format = ending.filter(|ending| !ignore_ending && check_format(ending).is_ok());
-        let mut checked = Self { format, file_format, file: None };
-        output.map(|path| checked.save_to(&path, session.protected())).transpose()?;
+        asked.as_deref().map(&mut check_format).transpose()?;
+        let of_ending = |path: &PathBuf| {
+            let ending = path.extension().filter(|_| !ignore_ending)?.to_str()?.to_lowercase();
+            let meant =
+                ENDINGS.iter().find(|(known, _)| *known == ending).map(|it| it.1.to_owned());
+            [ending].into_iter().chain(meant).find(|name| check_format(name).is_ok())
+        };
+        let mut implied: Vec<_> = output.iter().map(of_ending).collect();
+        // A single file gets the very report that stdout does.
+        let of_the_only_file = if let [only] = &mut implied[..] { only.take() } else { None };
+        let format = asked.clone().or(of_the_only_file).unwrap_or(DEFAULT_FORMAT.to_owned());
+
+        let mut checked = Self { asked, format, files: Vec::new() };
+        for (path, format) in output.iter().zip(implied) {
+            checked.add_file(path, format, session.protected())?;
+        }
+        checked.refuse_to_replace("the pipeline's file", session.pipeline().source_files())?;
         Ok(checked)
     }
 
-    /// Has the report written to `path` as well.
-    pub fn save_to(&mut self, path: &Path, protected: &Protected) -> Result<(), Error> {
+    /// Has the report written to `path` as well, by default as it is to stdout.
+    pub fn add_file(
+        &mut self,
+        path: &Path,
+        format: Option<String>,
+        protected: &Protected,
+    ) -> Result<(), Error> {
         if Folder::keeps(path) {
             return Err(would_replace("a batch's own file", path));
         }
-        self.file = Some(Destination::check(path, protected)?).filter(|file| !file.is_stdout());
+        let file = Some(Destination::check(path, protected)?).filter(|file| !file.is_stdout());
+        self.files.extend(file.map(|file| (file, format.unwrap_or(self.format.clone()))));
         Ok(())
     }
 
-    /// Refuses to write over a log that is to be read.
-    pub fn refuse_to_replace_log(&self, log: &Path) -> Result<(), Error> {
-        if self.writes_to(log) { Err(would_replace("the log", log)) } else { Ok(()) }
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(file, _)| file.path())
+    }
+
+    /// Refuses to write over a file that is to be read.
+    pub fn refuse_to_replace<'a>(
+        &self,
+        what: &str,
+        inputs: impl Iterator<Item = &'a Path>,
+    ) -> Result<(), Error> {
+        let existing: Vec<_> =
+            self.files.iter().filter(|(file, _)| file.path().is_file()).collect();
+        let mut replaced = inputs.filter(|input| existing.iter().any(|(file, _)| file.is(input)));
+        replaced.next().map_or(Ok(()), |input| Err(would_replace(what, input)))
     }
 
     /// Refuses to write over a batch's summary, unless it would get the same report.
     pub fn refuse_to_replace_summary(&self, summary: &Path, format: &str) -> Result<(), Error> {
-        let differs = self.writes_to(summary) && self.formats().0 != format;
+        let differs = self.files.iter().any(|(file, its)| file.is(summary) && its != format);
         if differs { Err(would_replace("a batch's own file", summary)) } else { Ok(()) }
     }
 
-    fn writes_to(&self, path: &Path) -> bool {
-        self.file.as_ref().is_some_and(|file| file.is(path))
-    }
-
-    /// The format of the report, and the one for the terminal if a person would rather see that.
-    fn formats(&self) -> (&str, Option<&'static str>) {
-        let format = self.format.as_deref().or(self.file_format.as_deref()).unwrap_or("markdown");
-        let for_a_person = self.format.is_none() || format == "text" || self.file.is_some();
+    /// The format for the terminal, if a person would rather see that.
+    fn on_screen(&self) -> Option<&'static str> {
+        let for_a_person =
+            self.asked.as_ref().is_none_or(|it| it == "text") || !self.files.is_empty();
         let text = if console::wants_colour() { "ansi" } else { "text" };
-        (format, (console::is_terminal() && for_a_person).then_some(text))
+        (console::is_terminal() && for_a_person).then_some(text)
     }
 
     /// Renders, saves and prints. The result's own errors fail the command once the report is out.
@@ -92,21 +120,24 @@ impl Output {
         session: &mut Session,
         result: &mut R,
     ) -> Result<(), Error> {
-        let (pipeline, (format, on_screen)) = (session.pipeline(), self.formats());
-        let report = report::render(pipeline, result, format)?;
-        let on_screen = on_screen.filter(|text| report::has_format::<R>(pipeline, text));
+        let (pipeline, mut unwritten) = (session.pipeline(), Vec::new());
+        let report = report::render(pipeline, result, &self.format)?;
+        for (file, format) in &self.files {
+            let other = (*format != self.format).then(|| report::render(pipeline, result, format));
+            let other = other.transpose()?;
+            let saved = file.write(|out| other.as_ref().unwrap_or(&report).write_to(out));
+            unwritten.extend(saved.err().into_iter().flat_map(|error| Error::from(error).lines));
+        }
+        let on_screen = self.on_screen().filter(|text| report::has_format::<R>(pipeline, text));
         let shown = on_screen.map(|text| report::render(pipeline, result, text)).transpose()?;
-
-        let mut lines = result.errors();
-        let saved = self.file.as_ref().map_or(Ok(()), |file| file.write(report.as_bytes()));
-        let printed = console::print(shown.as_deref().unwrap_or(&report));
-        lines.extend(saved.err().into_iter().flat_map(|error| Error::from(error).lines));
-        lines.extend(printed.err().map(|error| {
+        let printed = console::print_with(|out| shown.unwrap_or(report).write_to(out));
+        unwritten.extend(printed.err().map(|error| {
             format!(
                 "cannot write the report to stdout: {error}; send it elsewhere, or use `-o FILE`"
             )
         }));
         hrr_pipe_runner::check_interrupt()?;
+        let lines = [result.errors(), unwritten].concat();
         if lines.is_empty() { Ok(()) } else { Err(Error { status: Status::FAILED, lines }) }
     }
 }

@@ -53,6 +53,7 @@ impl Found {
     }
 
     fn search(&mut self, folder: &Path) -> Result<(), Error> {
+        check_readable(folder)?;
         let before = (self.captures.len(), self.logs.len());
         let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
         let mut entries = walk.filter_entry(|entry| entry.depth() == 0 || !is_hidden(entry.path()));
@@ -82,9 +83,13 @@ impl Found {
         if before != (self.captures.len(), self.logs.len()) {
             return Ok(());
         }
-        let why =
-            self.errors.first().cloned().unwrap_or("name the files that the job printed".into());
-        Err(Error::failed(format!("{} holds no log and no capture; {why}", folder.display())))
+        let folder = folder.display();
+        Err(Error::failed(match self.errors.first() {
+            Some(why) => format!("{folder} holds no log and no capture that can be read: {why}"),
+            None => {
+                format!("{folder} holds no log and no capture; name the files that the job printed")
+            }
+        }))
     }
 
     fn take_file(&mut self, path: &Path) {
@@ -131,6 +136,19 @@ impl Found {
         let more = self.errors.len().checked_sub(NAMED + 1);
         let more = more.map(|count| format!("Skipped {} more that cannot be read.", count + 1));
         skipped.into_iter().chain(errors).chain(more).collect()
+    }
+}
+
+/// Refuses a folder that this user may not read, which would otherwise look empty.
+pub fn check_readable(folder: &Path) -> Result<(), Error> {
+    match folder.join(".").read_dir() {
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            Err(Error::failed(format!(
+                "cannot read the folder {}: {error}; ask its owner for access",
+                folder.display()
+            )))
+        }
+        _ => Ok(()),
     }
 }
 

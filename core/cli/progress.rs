@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use hrr_pipe_batch::Progress;
 use hrr_pipe_runner::Observer;
 use hrr_pipe_sdk::text;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::console;
+use crate::stderr::{self, Bar};
 
 /// The least time between two lines of a batch's progress in a log.
 const LINE_GAP: Duration = Duration::from_secs(10);
@@ -24,12 +24,12 @@ impl Observer for Reporter {
     }
 
     fn progress(&self, done: u64, total: u64) {
-        let new = || new_bar(total, "launch {pos} of {len} {wide_bar} {elapsed}");
-        console::move_bar(done.min(total), new);
+        let template = "launch {pos} of {len} {wide_bar} {elapsed}";
+        stderr::show_bar(Some(Bar { template, done: done.min(total), total, ..Bar::default() }));
     }
 
     fn replay_ended(&self) {
-        console::show_bar(None);
+        stderr::show_bar(None);
     }
 
     fn confirm(&self, reason: &str) -> bool {
@@ -37,6 +37,7 @@ impl Observer for Reporter {
             return false;
         }
         console::say(reason);
+        stderr::flush();
         // Programs that drive AMD's script wait for its exact words.
         let about_versions = reason.starts_with("Version mismatch");
         let preamble = if about_versions { "Version mismatch detected. " } else { "" };
@@ -47,55 +48,48 @@ impl Observer for Reporter {
     }
 }
 
-/// It draws nothing unless stderr is a terminal.
-fn new_bar(total: u64, template: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(template);
-    ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
-}
-
 /// A bar on a terminal, and elsewhere a line now and then. Dropping it removes the bar.
 pub struct BatchProgress {
-    bar: ProgressBar,
+    bar: Bar,
     last_line: Instant,
 }
 
 impl BatchProgress {
     pub fn new() -> Self {
-        let bar = new_bar(0, "{pos} of {len} archives{msg} {wide_bar} {elapsed}");
+        let bar =
+            Bar { template: "{pos} of {len} jobs{msg} {wide_bar} {elapsed}", ..Bar::default() };
         Self { bar, last_line: Instant::now() }
+    }
+
+    fn show(&self) {
+        stderr::show_bar(Some(self.bar.clone()));
     }
 }
 
 impl Progress for BatchProgress {
     fn began(&mut self, total: usize) {
-        self.bar.set_length(total as u64);
-        if !self.bar.is_hidden() {
-            self.bar.enable_steady_tick(Duration::from_secs(1));
-        }
-        console::show_bar(Some(self.bar.clone()));
+        self.bar.total += total as u64;
+        self.show();
     }
 
     fn finished_one(&mut self) {
-        self.bar.inc(1);
+        self.bar.done += 1;
+        self.show();
         if self.last_line.elapsed() >= LINE_GAP && !io::stderr().is_terminal() {
             self.last_line = Instant::now();
-            let total = self.bar.length().unwrap_or_default();
-            REPORTER.status(&format!("{} of {total} done", self.bar.position()));
+            REPORTER.status(&format!("{} of {} done", self.bar.done, self.bar.total));
         }
     }
 
     fn replaying(&mut self, count: usize) {
         let replays = text::counted(count as u64, "replay", "replays");
-        self.bar.set_message(if count == 0 {
-            String::new()
-        } else {
-            format!(", {replays} running")
-        });
+        self.bar.message = if count == 0 { String::new() } else { format!(", {replays} running") };
+        self.show();
     }
 }
 
 impl Drop for BatchProgress {
     fn drop(&mut self) {
-        console::show_bar(None);
+        stderr::show_bar(None);
     }
 }

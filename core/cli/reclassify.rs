@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hrr_pipe_batch::{BatchReport, Folder, reclassify};
+use hrr_pipe_batch::{BatchReport, Folder, Job, reclassify};
 use hrr_pipe_host::PipelineName;
 use hrr_pipe_runner::journal::StoredRun;
 use hrr_pipe_runner::{Completed, Observer, Session};
@@ -11,7 +11,7 @@ use crate::exit::{Error, Status};
 use crate::flags::{BaselineFlag, SetFlags};
 use crate::output::{Output, OutputFlags};
 use crate::progress::{BatchProgress, REPORTER};
-use crate::setup;
+use crate::{paths, setup};
 
 #[derive(clap::Args)]
 pub struct Reclassify {
@@ -36,6 +36,7 @@ impl Reclassify {
         } else if StoredRun::is_at(&self.stored) {
             self.one_run()?;
         } else {
+            paths::check_readable(&self.stored)?;
             return Err(Error::failed(format!(
                 "{} holds no stored run or batch; name a run-* folder of the work directory, or \
                  the --out of a batch",
@@ -46,14 +47,14 @@ impl Reclassify {
     }
 
     fn refuse_to_overwrite(&self) -> Result<(), Error> {
-        let existing = self.output.output.as_ref().and_then(|path| path.canonicalize().ok());
-        match existing.zip(self.stored.canonicalize().ok()) {
-            Some((file, stored)) if file.starts_with(&stored) => Err(Error::failed(format!(
-                "the report would replace the stored file {}; name another",
-                file.display()
-            ))),
-            _ => Ok(()),
-        }
+        let Ok(stored) = self.stored.canonicalize() else { return Ok(()) };
+        let mut existing = self.output.output.iter().filter_map(|path| path.canonicalize().ok());
+        existing.find(|file| file.starts_with(&stored)).map_or(Ok(()), |file| {
+            let file = file.display();
+            Err(Error::failed(format!(
+                "the report would replace the stored file {file}; name another"
+            )))
+        })
     }
 
     fn one_run(self) -> Result<(), Error> {
@@ -68,6 +69,8 @@ impl Reclassify {
         let pipeline = PipelineName::Typed(self.pipeline);
         let mut session = setup::session(pipeline, self.sets.all, input.as_ref())?;
         let output = Output::check::<Completed>(self.output, &mut session)?;
+        let logs = stored.logs();
+        output.refuse_to_replace("the log", logs.iter().map(|log| Path::new(&log.source)))?;
         let work_dir = setup::work_dir(session.protected())?;
         let mut run = session.reclassify(&stored, &work_dir)?;
         REPORTER.status(&match reclassify::change(stored.finding()?.as_ref(), &run.finding) {
@@ -79,12 +82,13 @@ impl Reclassify {
 
     fn batch(self) -> Result<(), Error> {
         let (folder, installation) = (Folder::open(&self.stored)?, setup::installation());
-        let protected = installation.protect(folder.inputs())?;
+        let protected = installation.protect(folder.jobs().iter().filter_map(Job::input))?;
         let pipeline = PipelineName::Typed(self.pipeline);
         let mut session = Session::load_outside(installation, pipeline, self.sets.all, protected)?;
         session.warn_of_unloaded_plugins();
         let output = Output::check::<BatchReport>(self.output, &mut session)?;
-        let baseline = self.baseline.read()?;
+        output.refuse_to_replace("the log", folder.logs())?;
+        let baseline = self.baseline.read(session.pipeline())?;
         let work_dir = setup::work_dir(session.protected())?;
         let mut report = reclassify::batch(
             &folder,

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use hrr_pipe_host::PipelineName;
-use hrr_pipe_runner::{Completed, Request};
-use hrr_pipe_sdk::{Outcome, Owner, Role};
+use hrr_pipe_runner::Request;
 
+use crate::check;
 use crate::exit::{Error, Status};
 use crate::flags::{InputFlags, ReplayFlags};
 use crate::job::Job;
@@ -88,7 +88,7 @@ impl RunFlags {
         request.workload_logs.extend(found.logs);
         let job = Job::prepare(pipeline, self.replays.overrides(), request, self.output)?;
         let run = job.finish(&REPORTER)?;
-        Ok(if self.check { verdict_status(&run) } else { Status::OK })
+        Ok(if self.check { check::of_run(&run.finding, run.had_no_gpu()) } else { Status::OK })
     }
 }
 
@@ -111,15 +111,4 @@ pub fn command_meant(pipeline: &Path) -> Option<String> {
         "`run` takes a pipeline first; if {} is none, use: hrr-pipe {command}",
         pipeline.display()
     ))
-}
-
-fn verdict_status(Completed { finding, skipped, .. }: &Completed) -> Status {
-    match finding.outcome {
-        Outcome::Pass if finding.matches_workload != Some(false) => Status::OK,
-        outcome if outcome.is_failure() && finding.owner == Owner::Workload => {
-            Status::WORKLOAD_FAILED
-        }
-        Outcome::Unknown if skipped.iter().any(|(role, _)| *role == Role::Select) => Status::NO_GPU,
-        _ => Status::NOT_A_PASS,
-    }
 }

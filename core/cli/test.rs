@@ -96,6 +96,7 @@ impl Test {
             workload_logs: present(&[WORKLOAD_LOG]),
             no_replay: !self.replay,
             allow_missing_logs: false,
+            allow_empty_logs: false,
         };
         if request.input.is_none() && request.logs.is_empty() && request.workload_logs.is_empty() {
             return Err(Error::failed("there is nothing to judge; add a replay.log"));

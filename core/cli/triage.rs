@@ -59,9 +59,9 @@ impl Triage {
         let overrides = [defaults.to_vec(), self.replay.overrides(), self.sets.all].concat();
         let input = Some(Input::new(&archive));
         let request = Request { input, no_replay: self.replay.no_replay, ..Request::default() };
-        let (file, format) = (self.output.output.clone(), self.output.format.clone());
+        let (file, format) = (self.output.output.last().cloned(), self.output.format.clone());
         let pipeline = PipelineName::typed_or(self.pipeline, "default.toml");
-        let output = self.output.ignoring_the_file_ending();
+        let output = self.output.like_the_scripts();
         let mut job =
             Job::prepare(pipeline, overrides, request, output).map_err(with_script_status)?;
 

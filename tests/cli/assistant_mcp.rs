@@ -87,6 +87,27 @@ fn a_batch_is_a_case_for_each_archive_with_its_replay() {
 }
 
 #[test]
+fn a_batchs_groups_lead_to_their_cases() {
+    let machine = Machine::ready();
+    for (number, kernel) in ["a_faults", "good", "b_faults", "b_faults"].into_iter().enumerate() {
+        machine.process(&format!("all/{number}.hrr"), 1, &[kernel], End::Clean);
+    }
+    machine.json("batch default.toml all --out out");
+    let mut server = Mcp::ready(&machine, "out");
+    let groups = server.call("groups", json!({}));
+    expect!(groups["groups"][0], kernel: "b_faults", count: 2);
+    let filters = [
+        (json!({ "signature": groups["groups"][0]["signature"] }), 2),
+        (json!({ "outcome": "MAF", "kernel": "a_" }), 1),
+        (json!({ "host": "elsewhere" }), 0),
+    ];
+    for (filter, total) in filters {
+        expect!(server.call("cases", filter), total: total);
+    }
+    server.refuses("cases", json!({ "outcome": "crashed" }), "MAF");
+}
+
+#[test]
 fn a_packed_log_is_searched_as_it_was_judged() {
     let mut machine = with_sample();
     machine.write("packed.gz", gzip(&std::fs::read(machine.path("crash.log")).unwrap()));

@@ -38,7 +38,7 @@ pub fn assert_passes(m: &Machine, dir: &str) {
     assert!(!(tested.contains("warning") || built.contains("warning")), "{dir}: {tested}{built}");
     let library = format!("lib{}_plugin.so", dir.replace('-', "_"));
     m.write(
-        &format!("{dir}/target/release/{library}"),
+        &format!("{dir}/target/debug/{library}"),
         std::fs::read(libraries.join(&library)).unwrap(),
     );
     let said = m.run(&format!("test {dir}/pipeline.toml {dir}/cases"));

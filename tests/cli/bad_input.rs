@@ -167,7 +167,7 @@ fn a_closed_stdout_is_an_error() {
 fn a_log_that_does_not_fit_on_the_disk_still_gives_its_verdict() {
     let m = Machine::ready();
     m.archive(&[["good"; 2000].as_slice(), &["faults"]].concat());
-    let said = m.run_after("trap '' XFSZ; ulimit -f 128", &format!("{RUN} --format json"));
+    let said = m.run_after("ulimit -f 128", &format!("{RUN} --format json"));
     assert!(said.status == Some(1) && said.err.contains("log was lost"), "{}", said.err);
     expect!(said.json(), outcome: "MAF", kernel_name: "faults");
 }
@@ -177,7 +177,7 @@ fn a_batch_begins_no_replay_that_it_could_not_store() {
     let m = Machine::ready();
     m.archive(&["faults"]);
     let batch = "batch default.toml a.hrr --out out";
-    let said = m.run_after("trap '' XFSZ; ulimit -f 4", batch);
+    let said = m.run_after("ulimit -f 4", batch);
     assert!(said.status == Some(1) && said.err.contains("cannot write"), "{}", said.err);
     assert!(m.replays().is_empty());
     expect!(m.json(batch)["findings"][0], outcome: "MAF");

@@ -109,7 +109,8 @@ fn the_source_of_such_a_plugin_still_passes_with_todays_sdk() {
         for (path, content) in tree(&example) {
             let name = path.strip_prefix(&example).unwrap().to_str().unwrap();
             // The pipeline looks for the library in the workspace that it came from.
-            let content = String::from_utf8(content).unwrap().replace("../../target", "target");
+            let content =
+                String::from_utf8(content).unwrap().replace("../../target/release", "target/*");
             m.write(&format!("rebuilt/{name}"), content);
         }
         assert_passes(&m, "rebuilt");

@@ -1,5 +1,6 @@
-//! The folder of a batch: its lock, its list of inputs, and a folder for each one's run.
+//! The folder of a batch: its lock, its list of jobs, and a folder for each one's run.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
@@ -7,9 +8,11 @@ use std::path::{Path, PathBuf};
 
 use hrr_pipe_runner::Error;
 use hrr_pipe_runner::files::{self, Protected};
-use hrr_pipe_sdk::{BatchEntry, OsText, Outcome, digest};
+use hrr_pipe_runner::report::Rendered;
+use hrr_pipe_sdk::{BatchEntry, OsText, digest};
 use serde::{Deserialize, Serialize};
 
+use crate::job::Job;
 use crate::json_file::{ReadError, cannot_write, read, write};
 use crate::result::StoredResult;
 
@@ -19,6 +22,7 @@ const RUNS: &str = "runs";
 const RESULT: &str = "result.json";
 /// Where the job arrays are kept.
 pub(crate) const ARRAYS: &str = "slurm";
+const STATE: [&str; 4] = [INPUTS, LOCK, RUNS, ARRAYS];
 
 /// The error of an input that has no result.
 pub(crate) const UNFINISHED: &str = "the batch stopped before this was done; run the batch again";
@@ -27,7 +31,7 @@ pub(crate) const UNFINISHED: &str = "the batch stopped before this was done; run
 #[derive(Debug)]
 pub struct Folder {
     path: PathBuf,
-    inputs: Vec<OsText>,
+    jobs: Vec<Job>,
 }
 
 /// The right to run a batch in a folder. It dies with its holder.
@@ -38,20 +42,41 @@ pub(crate) struct Claim {
 
 #[derive(Serialize, Deserialize)]
 struct Inputs {
+    /// The path of every job.
     inputs: Vec<OsText>,
+    #[serde(default)]
+    with_logs: Vec<Job>,
+}
+
+impl Inputs {
+    fn of(jobs: &[Job]) -> Self {
+        Self {
+            inputs: jobs.iter().map(|job| job.path.clone()).collect(),
+            with_logs: jobs.iter().filter(|job| !job.logs.is_empty()).cloned().collect(),
+        }
+    }
+
+    fn into_jobs(self) -> Vec<Job> {
+        let mut known: BTreeMap<_, _> =
+            self.with_logs.into_iter().map(|job| (job.path.clone(), job)).collect();
+        self.inputs
+            .into_iter()
+            .map(|path| known.remove(&path).unwrap_or(Job::of_input(path)))
+            .collect()
+    }
 }
 
 impl Folder {
-    /// Makes the folder or resumes it, locks it, and stores the list of inputs. `reports`
+    /// Makes the folder or resumes it, locks it, and stores the list of jobs. `reports`
     /// names the files that the caller will write there, which must not replace a stranger's.
     pub(crate) fn claim(
         path: &Path,
-        inputs: Vec<OsText>,
+        jobs: Vec<Job>,
         reports: &[&str],
         protected: &Protected,
     ) -> Result<(Self, Claim), Error> {
         files::refuse_inside(protected, path, "name another folder with --out")?;
-        let folder = Self { path: files::resolve(path), inputs };
+        let folder = Self { path: files::resolve(path), jobs };
         let (shown, has) = (path.display(), |name: &str| folder.path.join(name).exists());
         let mut ours = [INPUTS, RUNS].into_iter().chain(reports.iter().copied());
         if !has(LOCK)
@@ -79,7 +104,7 @@ impl Folder {
             // A later release's folder is refused. A damaged list is simply written again.
             read::<Inputs>(&folder.path.join(INPUTS)).or_else(ReadError::unless_newer)?;
         }
-        write(&folder.path.join(INPUTS), Inputs { inputs: folder.inputs.clone() })?;
+        write(&folder.path.join(INPUTS), Inputs::of(&folder.jobs))?;
         Ok((folder, Claim { _lock: lock }))
     }
 
@@ -88,11 +113,21 @@ impl Folder {
         path.join(INPUTS).is_file()
     }
 
+    /// The same, where a stranger's file of that name must not count.
+    pub(crate) fn is_claimed(path: &Path) -> bool {
+        Self::is_at(path) && path.join(LOCK).exists()
+    }
+
+    /// The files and folders in which it keeps its state.
+    pub(crate) fn state(&self) -> impl Iterator<Item = PathBuf> {
+        STATE.iter().map(|name| self.path.join(name))
+    }
+
     /// Whether `path`, which need not exist, is where some batch keeps its own state.
     pub fn keeps(path: &Path) -> bool {
         let is_state = |part: &Path| {
-            [INPUTS, LOCK, RUNS, ARRAYS].iter().any(|name| part.ends_with(name))
-                && part.parent().is_some_and(|dir| Self::is_at(dir) && dir.join(LOCK).exists())
+            STATE.iter().any(|name| part.ends_with(name))
+                && part.parent().is_some_and(Self::is_claimed)
         };
         files::resolve(path).ancestors().any(is_state)
     }
@@ -103,7 +138,7 @@ impl Folder {
             let path = path.display();
             Error::Failed(format!("{path} holds no batch; name a folder that `batch --out` made"))
         })?;
-        Ok(Self { path: files::resolve(path), inputs: list.inputs })
+        Ok(Self { path: files::resolve(path), jobs: list.into_jobs() })
     }
 
     /// The folder, as an absolute path.
@@ -111,9 +146,14 @@ impl Folder {
         &self.path
     }
 
-    /// The inputs of the batch that was last begun here.
-    pub fn inputs(&self) -> &[OsText] {
-        &self.inputs
+    /// The jobs of the batch that was last begun here.
+    pub fn jobs(&self) -> &[Job] {
+        &self.jobs
+    }
+
+    /// The logs of all of them.
+    pub fn logs(&self) -> impl Iterator<Item = &Path> {
+        self.jobs.iter().flat_map(|job| &job.logs).map(|log| &**log)
     }
 
     /// The folder of an input's run, relative to the batch's. It needs no quoting anywhere.
@@ -131,38 +171,24 @@ impl Folder {
         self.run_of(input).join(RESULT)
     }
 
-    /// The input's latest result. None if it has none yet.
-    pub(crate) fn entry(&self, input: &Path) -> Option<BatchEntry> {
-        let result = read(&self.result_of(input)).unwrap_or_else(|error| {
+    /// The job's latest result. None if it has none yet.
+    pub(crate) fn result(&self, job: &Job) -> Option<StoredResult> {
+        read(&self.result_of(&job.path)).unwrap_or_else(|error| {
             let (ReadError::Newer(why) | ReadError::Damaged(why)) = error;
-            Some(StoredResult { error: Some(why), ..StoredResult::default() })
-        });
-        Some(result?.into_entry(input))
+            Some(StoredResult::failed(why))
+        })
     }
 
-    /// An entry for each input. One that has no result yet is an error.
-    pub fn entries(&self) -> Vec<BatchEntry> {
-        let missing = |input: &Path| BatchEntry::failed(input.display().to_string(), UNFINISHED);
-        self.inputs().iter().map(|path| self.entry(path).unwrap_or_else(|| missing(path))).collect()
-    }
-
-    /// The same, to compare a later batch with. It warns if some have no verdict.
-    pub fn baseline(&self) -> Vec<BatchEntry> {
-        let entries = self.entries();
-        let unjudged = entries.iter().filter(|entry| entry.finding.outcome == Outcome::Unknown);
-        if let count @ 1.. = unjudged.count() {
-            tracing::warn!(
-                "the baseline has no verdict on {count} of its {} archives, so a group marked new \
-                 may be older",
-                entries.len()
-            );
-        }
-        entries
+    /// An entry for each job, read as it is asked for. One that has no result yet is an error.
+    pub fn entries(&self) -> impl Iterator<Item = BatchEntry> {
+        let result = |job| self.result(job).unwrap_or(StoredResult::failed(UNFINISHED.into()));
+        self.jobs.iter().map(move |job| result(job).into_entry(&job.path))
     }
 
     /// Writes a report whole or not at all. It can be made again, so it is not synced.
-    pub(crate) fn write_report(&self, name: &str, text: &str) -> Result<(), Error> {
+    pub(crate) fn write_report(&self, name: &str, report: &Rendered) -> Result<(), Error> {
         let path = self.path.join(name);
-        files::replace(&path, text.as_bytes(), false).map_err(|error| cannot_write(&path, &error))
+        files::replace_with(&path, false, |file| report.write_to(file))
+            .map_err(|error| cannot_write(&path, &error))
     }
 }

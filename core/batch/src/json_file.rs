@@ -46,10 +46,17 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, ReadEr
     let damaged = |error: &dyn std::fmt::Display| {
         ReadError::Damaged(format!("cannot read {shown}: {error}; run the batch again"))
     };
-    if !path.is_file() {
-        return Ok(None);
-    }
-    let bytes = fs::read(path).map_err(|error| damaged(&error))?;
+    let bytes =
+        match path.metadata().and_then(|it| it.is_file().then(|| fs::read(path)).transpose()) {
+            Ok(Some(bytes)) => bytes,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(ReadError::Damaged(format!(
+                    "cannot read {shown}: {error}; its owner can run the batch with --share GROUP"
+                )));
+            }
+            Err(error) if path.is_file() => return Err(damaged(&error)),
+            _ => return Ok(None),
+        };
     match serde_json::from_slice(&bytes).map_err(|error| damaged(&error))? {
         Head { version: ..=VERSION } => serde_json::from_slice(&bytes).map_err(|e| damaged(&e)),
         Head { version } => Err(ReadError::Newer(format!(

@@ -13,6 +13,7 @@ use hrr_pipe_runner::{Error, Observer, Session, check_interrupt};
 use crate::progress::Progress;
 
 enum Event<R> {
+    Blocked(String),
     Replaying(bool),
     Finished(usize, R),
     ThreadEnded(Result<(), Error>),
@@ -24,6 +25,10 @@ struct PoolObserver<R>(Sender<Event<R>>);
 impl<R> Observer for PoolObserver<R> {
     fn status(&self, line: &str) {
         tracing::info!("{line}");
+    }
+
+    fn blocked(&self, line: &str) {
+        let _ = self.0.send(Event::Blocked(line.to_owned()));
     }
 
     fn replay_began(&self) {
@@ -41,6 +46,7 @@ pub(crate) fn map<T: Sync, R: Send>(
     items: &[T],
     session: &Session,
     work: impl Fn(&mut Session, &T, &dyn Observer) -> Result<R, Error> + Sync,
+    observer: &dyn Observer,
     progress: &mut dyn Progress,
 ) -> Result<Vec<R>, Error> {
     progress.began(items.len());
@@ -68,6 +74,7 @@ pub(crate) fn map<T: Sync, R: Send>(
     };
 
     let (mut threads, mut replays, mut outcome) = (0, 0, Ok(()));
+    let mut told = String::new();
     thread::scope(|scope| {
         loop {
             while threads < (cores + replays).min(items.len()) && next.load(SeqCst) < items.len() {
@@ -82,6 +89,13 @@ pub(crate) fn map<T: Sync, R: Send>(
             }
             match (threads > 0).then(|| events.recv().ok()).flatten() {
                 None => return,
+                // Every job that comes next meets the same holders.
+                Some(Event::Blocked(line)) => {
+                    if line != told {
+                        observer.status(&line);
+                        told = line;
+                    }
+                }
                 Some(Event::Replaying(began)) => {
                     replays = if began { replays + 1 } else { replays.saturating_sub(1) };
                     progress.replaying(replays);

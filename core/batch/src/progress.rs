@@ -2,7 +2,7 @@
 
 /// Is told on the caller's thread, while others do the work.
 pub trait Progress {
-    /// Work begins on this many inputs.
+    /// Work begins on so many more jobs.
     fn began(&mut self, total: usize);
 
     /// One more is done.

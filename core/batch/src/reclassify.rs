@@ -1,49 +1,51 @@
 //! Judges a stored batch again.
 
-use std::path::Path;
-
 use hrr_pipe_runner::files::WorkDir;
 use hrr_pipe_runner::journal::StoredRun;
 use hrr_pipe_runner::{Error, Observer, Session};
-use hrr_pipe_sdk::{BatchEntry, Finding, OsText, text};
+use hrr_pipe_sdk::{BatchEntry, Finding, text};
 
 use crate::folder::{Folder, UNFINISHED};
+use crate::job::Job;
 use crate::pool;
 use crate::progress::Progress;
-use crate::report::BatchReport;
+use crate::report::{Baseline, BatchReport};
+use crate::spool::Spool;
 
-/// New findings for every input of the folder. The observer is told each verdict that changed.
+/// New findings for every job of the folder. The observer is told each verdict that changed.
 pub fn batch(
     folder: &Folder,
     session: &mut Session,
-    baseline: Option<Vec<BatchEntry>>,
+    baseline: Option<Baseline>,
     work_dir: &WorkDir,
     observer: &dyn Observer,
     progress: &mut dyn Progress,
 ) -> Result<BatchReport, Error> {
-    let judge = |session: &mut Session, input: &OsText, _: &dyn Observer| {
-        judge_entry(session, folder, input, work_dir)
+    let spool = Spool::new(work_dir.path().unwrap_or(&std::env::temp_dir()));
+    let judge = |session: &mut Session, job: &Job, _: &dyn Observer| {
+        let (entry, change) = judge_entry(session, folder, job, work_dir)?;
+        Ok((spool.keep(entry), change))
     };
-    let judged = pool::map(folder.inputs(), session, judge, progress)?;
-    let (entries, changes): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
-    for (entry, change) in entries.iter().zip(&changes) {
-        change.iter().for_each(|change| observer.status(&format!("{}: {change}", entry.archive)));
+    let judged = pool::map(folder.jobs(), session, judge, observer, progress)?;
+    let (kept, changes): (_, Vec<_>) = judged.into_iter().unzip();
+    for (job, change) in folder.jobs().iter().zip(&changes) {
+        change.iter().for_each(|change| observer.status(&format!("{}: {change}", job.path)));
     }
     let changed = changes.iter().flatten().count();
-    let all = text::counted(entries.len() as u64, "verdict", "verdicts");
+    let all = text::counted(changes.len() as u64, "verdict", "verdicts");
     observer.status(&format!("{changed} of {all} changed"));
-    BatchReport::group(session.pipeline(), entries, baseline)
+    BatchReport::group(session.pipeline(), folder, spool, kept, baseline)
 }
 
 /// The new entry, and how its verdict changed. A run that cannot be read spoils only itself.
 fn judge_entry(
     session: &mut Session,
     folder: &Folder,
-    input: &Path,
+    job: &Job,
     work_dir: &WorkDir,
 ) -> Result<(BatchEntry, Option<String>), Error> {
-    let (archive, run) = (input.display().to_string(), folder.run_of(input));
-    let old = folder.entry(input);
+    let (archive, run) = (job.path.to_string(), folder.run_of(&job.path));
+    let old = folder.result(job).map(|result| result.into_entry(&job.path));
     let judged = match &old {
         // It could not be opened, and what an earlier batch stored is of another archive.
         Some(BatchEntry { error: Some(why), finding, .. }) if *finding == Finding::default() => {

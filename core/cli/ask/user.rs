@@ -61,6 +61,7 @@ impl TerminalUser {
             lines.try_iter().for_each(drop);
         }
         if self.is_interactive {
+            crate::stderr::flush();
             let _ = write!(io::stderr(), "{prompt}");
         }
         lines

@@ -99,7 +99,7 @@ impl Plugin {
                 })?;
         }
         console::say(&format!("Wrote the stage {name}/{role} in {}. There, run:", dir.display()));
-        console::say("  cargo test && cargo build --release && hrr-pipe test pipeline.toml cases");
+        console::say("  cargo test && cargo build && hrr-pipe test pipeline.toml cases");
         Ok(Status::OK)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use hrr_pipe_sdk::wire::{self, Grouping, Judge, Prepared, Render, RenderBatch, StageInfo};
 use hrr_pipe_sdk::{
     Attempt, Batch, BatchEntry, Case, Checkup, Fact, Finding, Group, Input, Listing, LogStart,
-    Opened, OsText, Result, Results, Role, Stop, Unpack, text,
+    Opened, OsText, Result, Results, Role, Stop, Unpack, Vocabulary, text,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,11 +20,13 @@ pub struct RunningStage {
     link: Result<Box<dyn Link>>,
     /// Its failure is a note, and does not make the run fail.
     pub optional: bool,
+    /// The role with whose stages it runs: its own, unless it classifies after the diagnosis.
+    pub phase: Role,
 }
 
 impl RunningStage {
     pub(crate) fn new(id: &str, offer: Offer, link: Result<Box<dyn Link>>) -> Self {
-        Self { id: id.to_owned(), offer, link, optional: false }
+        Self { id: id.to_owned(), phase: offer.info.role, offer, link, optional: false }
     }
 
     /// A stage that could not start, and says so to every call.
@@ -158,6 +160,16 @@ impl RunningStage {
     /// Parse: the facts of the log.
     pub fn finish(&mut self) -> Result<Vec<Fact>> {
         self.call(wire::FINISH, &())
+    }
+
+    /// Parse: every fact that it can give, if it says.
+    pub fn vocabulary(&mut self) -> Result<Option<Vocabulary>> {
+        self.try_call(wire::VOCABULARY, &()).map(Option::flatten)
+    }
+
+    /// Classify: checks that it asks only for these facts.
+    pub fn validate_facts(&mut self, known: &Vocabulary) -> Result<()> {
+        self.try_call(wire::VALIDATE_FACTS, known).map(Option::unwrap_or_default)
     }
 
     /// Classify and diagnose: the finding, amended.

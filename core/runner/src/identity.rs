@@ -35,7 +35,12 @@ impl Identity {
 }
 
 fn describe((running, resolved): (&RunningStage, &ResolvedStage)) -> Stage {
-    let mut sorted = serde_json::Value::from(resolved.with.clone());
+    let mut with = resolved.with.clone();
+    if running.role() == Role::Select {
+        // How long to wait for a GPU changes no replay that was made.
+        with.remove("wait");
+    }
+    let mut sorted = serde_json::Value::from(with);
     sorted.sort_all_objects();
     let settings = Json::of(&sorted);
     // These name the machine's own tools, which differ from one node of a cluster to the next.

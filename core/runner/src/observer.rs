@@ -5,6 +5,11 @@ pub trait Observer {
     /// One line on what is happening.
     fn status(&self, _line: &str) {}
 
+    /// One line on a wait for GPUs that other processes hold.
+    fn blocked(&self, line: &str) {
+        self.status(line);
+    }
+
     /// A replay has begun.
     fn replay_began(&self) {}
 

@@ -1,11 +1,33 @@
 //! Has a finding, or a batch, rendered by the report stages.
 
+use std::io::{self, Write};
+
 use hrr_pipe_host::{Pipeline, RunningStage};
 use hrr_pipe_sdk::{Problem, Role, Stop, text};
 
 use crate::error::Error;
 use crate::run::Completed;
 use crate::troubles::Troubles;
+
+/// A report, ready to be written.
+pub enum Rendered {
+    /// All of it.
+    Text(String),
+    /// What writes one that is too long to hold in memory.
+    Stream(Box<Writer>),
+}
+
+type Writer = dyn Fn(&mut dyn Write) -> io::Result<()>;
+
+impl Rendered {
+    /// Writes all of it.
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Text(text) => out.write_all(text.as_bytes()),
+            Self::Stream(write) => write(out),
+        }
+    }
+}
 
 /// A result that report stages render.
 pub trait Reportable {
@@ -16,7 +38,7 @@ pub trait Reportable {
     fn unknown_format(format: &str, known: &[String]) -> String;
 
     /// The report of one stage. None if it has no such method.
-    fn render_by(&self, stage: &mut RunningStage, format: &str) -> Result<Option<String>, Stop>;
+    fn render_by(&self, stage: &mut RunningStage, format: &str) -> Result<Option<Rendered>, Stop>;
 
     /// Takes note of a stage that failed. Unless this is an error, the next stage is tried.
     fn stage_failed(&mut self, stage: &RunningStage, stop: &Stop) -> Result<(), Error>;
@@ -49,7 +71,7 @@ pub fn render<R: Reportable>(
     pipeline: &mut Pipeline,
     result: &mut R,
     format: &str,
-) -> Result<String, Error> {
+) -> Result<Rendered, Error> {
     for stage in pipeline.of_role(Role::Report).rev() {
         let rendered = offers::<R>(stage, format)
             .and_then(|offered| if offered { result.render_by(stage, format) } else { Ok(None) });
@@ -59,7 +81,7 @@ pub fn render<R: Reportable>(
             Err(stop) => result.stage_failed(stage, &stop)?,
         }
     }
-    result.fallback(format)
+    result.fallback(format).map(Rendered::Text)
 }
 
 fn offers<R: Reportable>(stage: &mut RunningStage, format: &str) -> Result<bool, Stop> {
@@ -77,8 +99,8 @@ impl Reportable for Completed {
         format!("there is no format `{format}`; {hint}")
     }
 
-    fn render_by(&self, stage: &mut RunningStage, format: &str) -> Result<Option<String>, Stop> {
-        stage.render(&self.finding, format).map(Some)
+    fn render_by(&self, stage: &mut RunningStage, format: &str) -> Result<Option<Rendered>, Stop> {
+        stage.render(&self.finding, format).map(|text| Some(Rendered::Text(text)))
     }
 
     fn stage_failed(&mut self, stage: &RunningStage, stop: &Stop) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{FaultClass, Finding, Outcome, Owner, SchemaVersion};
+use crate::{DiagnosisKind, FaultClass, Finding, Outcome, Owner, SchemaVersion};
 
 /// The result of a batch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,16 +16,18 @@ pub struct Batch {
     pub baseline_archives: Option<u64>,
     /// The failures, most frequent first, and then those that only the baseline has.
     pub groups: Vec<Group>,
-    /// One for each archive.
+    /// What is in doubt about the batch as a whole, such as a log that fits several captures.
+    pub warnings: Vec<String>,
+    /// One for each job.
     pub findings: Vec<BatchEntry>,
 }
 
-/// One archive of a batch. In JSON it is a finding with three more keys.
+/// One job of a batch. In JSON it is a finding with three more keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct BatchEntry {
-    /// The archive's path.
+    /// The archive's path. For a job with no archive, that of its log or its folder of logs.
     pub archive: String,
     /// Why the archive could not be triaged, or not to the end. Null if it was.
     pub error: Option<String>,
@@ -77,6 +79,27 @@ pub struct Group {
     pub example: String,
     /// The paths of the archives, in the order of `findings`.
     pub archives: Vec<String>,
+    /// The kinds of diagnosis that its failures have, most frequent first.
+    pub diagnoses: Vec<DiagnosisKind>,
+    /// Where they happened, as far as the jobs' logs say, most frequent first.
+    pub locations: Vec<Location>,
+    /// For a new group, a kernel of the baseline that may be the same one with another number.
+    pub related_kernel: Option<String>,
+}
+
+/// A host or a GPU, and how many failures it had.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Location {
+    /// The host.
+    pub host: Option<String>,
+    /// The GPU, as the failing process numbers them.
+    pub gpu_index: Option<u32>,
+    /// The GPU as the runtime's topology node, where there is no index.
+    pub gpu_node: Option<String>,
+    /// The failures there.
+    pub count: u64,
 }
 
 /// How a group compares with a baseline.

@@ -173,6 +173,14 @@ impl Finding {
             || [FaultClass::REPLAY_ABORTED, FaultClass::HARDWARE_ERROR].contains(&self.fault_class)
     }
 
+    /// Whether the replay passed although the captured run failed: its log says so, or its capture
+    /// breaks off.
+    pub fn is_not_reproduced(&self) -> bool {
+        let broke_off = |row: &ProcessRow| row.triaged && row.complete == Some(false);
+        self.outcome == Outcome::Pass
+            && (self.matches_workload == Some(false) || self.processes.iter().any(broke_off))
+    }
+
     /// The kernel's name for people: demangled, or else as the evidence spells it.
     pub fn readable_kernel(&self) -> Option<&str> {
         self.kernel_demangled.as_deref().or(self.kernel_name.as_deref())

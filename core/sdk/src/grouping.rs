@@ -1,9 +1,12 @@
 //! The standard way to group a batch's failures.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use crate::{Attribution, BatchEntry, Finding, Group, GroupStatus, Owner};
+use crate::{
+    Attribution, BatchEntry, DiagnosisKind, FaultClass, Finding, Group, GroupStatus, Location,
+    Owner,
+};
 
 impl Group {
     /// Groups failures by signature, most frequent first.
@@ -23,6 +26,35 @@ impl Group {
         groups.extend(gone.filter_map(|(signature, set)| Self::of(signature, &[], Some(&set))));
         groups.sort_by_key(|g| (Reverse(g.count), g.kernel_name.is_none()));
         groups
+    }
+
+    /// Fills in each group's diagnoses, locations and related kernel. The host does this, whichever
+    /// stage made the groups.
+    pub fn annotate(groups: &mut [Self], entries: &[BatchEntry]) {
+        let findings: HashMap<_, _> = entries.iter().map(|e| (&e.archive, &e.finding)).collect();
+        let earlier = groups.iter().filter(|group| group.baseline_count > Some(0));
+        // Those that are not seen any more come last, and so win.
+        let earlier: HashMap<_, _> = earlier
+            .filter_map(|group| Some((group.unnumbered()?, group.kernel_name.clone()?)))
+            .collect();
+        for group in groups {
+            let members = || group.archives.iter().filter_map(|path| findings.get(path).copied());
+            let kinds = members().filter_map(|it| Some(it.diagnosis.as_ref()?.kind.as_str()));
+            let kinds = most_frequent_first(kinds).into_iter();
+            group.diagnoses = kinds.map(|(kind, _)| DiagnosisKind::new(kind.to_owned())).collect();
+            group.locations = Location::of(members());
+            let key = group.unnumbered().filter(|_| group.status == Some(GroupStatus::New));
+            group.related_kernel = key
+                .and_then(|key| earlier.get(&key).cloned())
+                .filter(|kernel| Some(kernel) != group.kernel_name.as_ref());
+        }
+    }
+
+    /// TorchInductor numbers its kernels in the order of compilation, which any edit can change.
+    fn unnumbered(&self) -> Option<(FaultClass, String)> {
+        let (name, number) = self.kernel_name.as_ref()?.trim_end_matches(".kd").rsplit_once('_')?;
+        let is_generated = name.starts_with("triton_") && number.parse::<u64>().is_ok();
+        is_generated.then(|| (self.fault_class.clone(), name.to_owned()))
     }
 
     fn of(signature: &str, now: &[&BatchEntry], before: Option<&[&BatchEntry]>) -> Option<Self> {
@@ -45,8 +77,33 @@ impl Group {
             owner: best.finding.owner,
             example: best.archive.clone(),
             archives: now.iter().map(|entry| entry.archive.clone()).collect(),
+            ..Self::default()
         })
     }
+}
+
+impl Location {
+    /// Where these failures happened, most frequent first.
+    pub fn of<'a>(failures: impl IntoIterator<Item = &'a Finding>) -> Vec<Self> {
+        let places = failures.into_iter().map(|finding| {
+            // Not every fault of a GPU names its node, and a replay's is of another machine.
+            let needs_node = finding.gpu_index.is_none() && finding.attempts.is_empty();
+            let node = finding.gpu_node.as_ref().filter(|_| needs_node);
+            (finding.host.clone(), finding.gpu_index, node.cloned())
+        });
+        let known = most_frequent_first(places.filter(|place| *place != (None, None, None)));
+        let location =
+            |((host, gpu_index, gpu_node), count)| Self { host, gpu_index, gpu_node, count };
+        known.into_iter().map(location).collect()
+    }
+}
+
+fn most_frequent_first<T: Ord>(items: impl Iterator<Item = T>) -> Vec<(T, u64)> {
+    let mut counts = BTreeMap::new();
+    items.for_each(|item| *counts.entry(item).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| Reverse(*count));
+    counts
 }
 
 fn failures(entries: &[BatchEntry]) -> BTreeMap<&str, Vec<&BatchEntry>> {
@@ -76,7 +133,7 @@ fn effort(finding: &Finding) -> impl Ord + use<> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{FaultClass, Outcome};
+    use crate::Outcome;
 
     fn failure(archive: &str, kernel: Option<&str>) -> BatchEntry {
         let mut finding = Finding::default();
@@ -99,6 +156,18 @@ mod tests {
         let groups = Group::by_signature(&entries, None);
         assert_eq!(counts(&groups), [("hang:z", 2), ("hang:a", 1), ("hang", 1), ("hang", 1)]);
         assert!(groups.iter().all(|group| group.status.is_none()));
+    }
+
+    #[test]
+    fn only_a_renumbered_triton_kernel_is_related_to_the_baselines() {
+        let of = |names: [&str; 3]| names.map(|name| failure(name, Some(name)));
+        let before = of(["triton_poi_fused_add_7", "triton_poi_fused_mul_8", "gemm_64"]);
+        let now = of(["triton_poi_fused_add_9", "triton_poi_fused_div_8", "gemm_128"]);
+        let mut groups = Group::by_signature(&now, Some(&before));
+        Group::annotate(&mut groups, &now);
+        let related =
+            groups.iter().filter_map(|g| Some((&*g.example, g.related_kernel.as_deref()?)));
+        assert_eq!(Vec::from_iter(related), [("triton_poi_fused_add_9", "triton_poi_fused_add_7")]);
     }
 
     #[test]

@@ -78,12 +78,13 @@ pub mod testing;
 pub mod text;
 mod unpack;
 mod verdict;
+mod vocabulary;
 #[doc(hidden)]
 pub mod wire;
 
 pub use address::Address;
 pub use attempt::{Attempt, Log, LogStart, Origin};
-pub use batch::{Batch, BatchEntry, Group, GroupStatus};
+pub use batch::{Batch, BatchEntry, Group, GroupStatus, Location};
 pub use case::{Case, Input, Judged, JudgedCase, Listing, Opened, Results};
 pub use checkup::{Checkup, Health};
 pub use diagnosis::{
@@ -111,6 +112,7 @@ pub use stage::{NoSettings, SettingPath, Stage};
 pub use stop::{Problem, Result, Stop};
 pub use unpack::Unpack;
 pub use verdict::{Attribution, FaultClass, Outcome, Owner};
+pub use vocabulary::Vocabulary;
 pub use {schemars, serde, serde_json, tracing};
 
 /// What [`register!`] and the host need, and plugin authors do not. Like [`wire`], it may change.

@@ -5,6 +5,7 @@ use std::path::Path;
 use crate::{
     Attempt, Batch, BatchEntry, Capture, Case, Devices, Fact, Finding, Group, Input, Listing,
     LogStart, Opened, OsText, Plan, Playback, Result, Results, Role, Slot, Stage, Stop, Unpack,
+    Vocabulary,
 };
 
 impl Role {
@@ -89,13 +90,26 @@ pub trait Parse: Stage {
 
     /// The log has ended. Keep the number of facts bounded, however long it was.
     fn finish(&mut self) -> Result<Vec<Fact>>;
+
+    /// Every fact that it can give. With none, `hrr-pipe validate` can find no misspelt fact in a
+    /// pipeline that has this stage.
+    fn vocabulary(&self) -> Option<Vocabulary> {
+        None
+    }
 }
 
 /// Turns facts into a verdict.
 pub trait Classify: Stage {
     /// Amends the finding of the classifiers before it. To change its class, outcome, owner or
     /// kernel, the finding must [cite](Finding::cite) facts of this attempt.
+    ///
+    /// It sees the diagnosis if the pipeline puts it `after` a diagnose stage.
     fn classify(&mut self, attempt: &Attempt, finding: &mut Finding) -> Result<()>;
+
+    /// Checks that it asks only for facts that the parsers can give, for `hrr-pipe validate`.
+    fn validate_facts(&self, _known: &Vocabulary) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Explains a verdict from the archive.

@@ -169,9 +169,11 @@ pub mod handlers {
             wire::BEGIN => call(data, |log| stage.begin(&log)),
             wire::FEED => Some(stage.feed(data).map(|()| Vec::new())),
             wire::FINISH => call(data, |()| stage.finish()),
+            wire::VOCABULARY => call(data, |()| Ok(stage.vocabulary())),
         }
         classify: Classify |stage, data| {
             wire::JUDGE => judge(data, |attempt, finding| stage.classify(attempt, finding)),
+            wire::VALIDATE_FACTS => call(data, |known| stage.validate_facts(&known)),
         }
         diagnose: Diagnose |stage, data| {
             wire::JUDGE => judge(data, |attempt, finding| stage.diagnose(attempt, finding)),

@@ -19,6 +19,7 @@ pub enum Stop {
         /// What is lacking.
         reason: String,
         /// How to supply it.
+        #[serde(default)]
         fix: String,
     },
     /// A replay would be pointless or misleading. That is itself the verdict.
@@ -30,6 +31,7 @@ pub enum Stop {
         /// What stands in the way.
         reason: String,
         /// How to remove it.
+        #[serde(default)]
         fix: String,
     },
     /// The replay may go on only if the user says so.
@@ -88,7 +90,7 @@ impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Skip { reason, fix } | Self::Block { reason, fix, .. } => {
-                write!(f, "{reason} {fix}")
+                f.write_str(format!("{reason} {fix}").trim_end())
             }
             Self::Confirm { reason: message } | Self::Fail { message } => f.write_str(message),
             Self::Invalid { problems } => {

@@ -49,6 +49,10 @@ pub const BEGIN: &str = "begin";
 pub const FEED: &str = "feed";
 /// Parse: nothing to a list of facts.
 pub const FINISH: &str = "finish";
+/// Parse: nothing to `Vocabulary` or null.
+pub const VOCABULARY: &str = "vocabulary";
+/// Classify: `Vocabulary` to nothing.
+pub const VALIDATE_FACTS: &str = "validate_facts";
 /// Classify and diagnose: [`Judge`] to `Finding`.
 pub const JUDGE: &str = "judge";
 /// Merge: `Results` to `Finding`.

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use signal_hook::consts::SIGCHLD;
+use signal_hook::consts::{SIGCHLD, SIGXFSZ};
 pub use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use signal_hook::flag;
 
@@ -19,6 +19,8 @@ static DEFERRALS: Mutex<usize> = Mutex::new(0);
 pub fn install() -> io::Result<()> {
     // If our parent ignored it, children would be reaped before we saw how they ended.
     flag::register(SIGCHLD, Arc::default())?;
+    // A write past `ulimit -f` then fails like any other. Unlike ignoring, children do not inherit it.
+    flag::register(SIGXFSZ, Arc::default())?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         if signal == SIGHUP && under_nohup() {
             continue;

@@ -18,7 +18,7 @@ pub(crate) enum Kinds {
 }
 
 impl Kinds {
-    fn all(&self) -> &[String] {
+    pub fn all(&self) -> &[String] {
         match self {
             Self::One(kind) => std::slice::from_ref(kind),
             Self::Many(kinds) => kinds,
@@ -155,9 +155,9 @@ enum Reach {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Condition {
-    fact: Option<Kinds>,
+    pub fact: Option<Kinds>,
     #[serde(default, rename = "where")]
-    tests: Tests,
+    pub tests: Tests,
     #[serde(default, rename = "in")]
     reach: Reach,
     #[serde(default)]

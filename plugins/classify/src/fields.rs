@@ -19,15 +19,15 @@ const REACH: u64 = 3;
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Field {
-    fact: Kinds,
+    pub fact: Kinds,
     #[serde(default, rename = "where")]
-    tests: Tests,
+    pub tests: Tests,
     /// How many lines to search after the fact's own, or before it if negative.
     #[serde(default)]
     lines: i64,
     pattern: String,
     #[serde(default)]
-    set: BTreeMap<String, String>,
+    pub set: BTreeMap<String, String>,
     #[serde(skip)]
     regex: OnceLock<Result<Regex, regex::Error>>,
 }
@@ -40,6 +40,12 @@ impl Field {
         let cause = self.regex().as_ref().err()?.to_string();
         let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
         Some(format!("`pattern` is no regular expression: {cause}"))
+    }
+
+    /// The fields that it may add.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let groups = self.regex().iter().flat_map(|regex| regex.capture_names().flatten());
+        groups.chain(self.set.keys().map(String::as_str))
     }
 
     fn regex(&self) -> &Result<Regex, regex::Error> {

@@ -6,7 +6,7 @@
 //! that leads, with the lines of one GPU fault joined by `event`. `blame` names a kernel if the log,
 //! checked against the archive by `record`, allows it, and so may the runtime's `trace`. `playback`
 //! asks whether the replay made the failure. `describe` copies values, adds the caveats and words
-//! the result.
+//! the result. `spelling` checks a site's rules against the grammars, for `validate`.
 
 mod blame;
 mod condition;
@@ -19,13 +19,16 @@ mod playback;
 mod record;
 mod rules;
 mod signature;
+mod spelling;
 mod template;
 mod trace;
 mod verdict;
 mod wrapped;
 
 use hrr_pipe_sdk::document::Document;
-use hrr_pipe_sdk::{Attempt, Classify, Finding, Result, SettingPath, Stage, register};
+use hrr_pipe_sdk::{
+    Attempt, Classify, Finding, Result, SettingPath, Stage, Stop, Vocabulary, register,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -55,6 +58,8 @@ impl Default for Settings {
 /// The stage `hrr/classify`.
 pub struct Classifier {
     rules: Rules,
+    /// The site's own.
+    documents: Vec<Document>,
 }
 
 impl Stage for Classifier {
@@ -63,12 +68,9 @@ impl Stage for Classifier {
     type Settings = Settings;
 
     fn new(settings: Settings) -> Result<Self> {
-        Ok(Self {
-            rules: Rules::load(
-                Document::all(&settings.rules, settings.inline.as_deref()),
-                settings.built_in,
-            )?,
-        })
+        let own = Document::all(&settings.rules, settings.inline.as_deref());
+        let documents = own.iter().flatten().cloned().collect();
+        Ok(Self { rules: Rules::load(own, settings.built_in)?, documents })
     }
 }
 
@@ -116,6 +118,10 @@ impl Classify for Classifier {
         describe::describe(&self.rules, decision.as_ref(), &mut scene, finding);
         job.report(&whole, record.capture().is_some(), finding);
         Ok(())
+    }
+
+    fn validate_facts(&self, known: &Vocabulary) -> Result<()> {
+        Stop::unless_empty(spelling::check(&self.documents, &self.rules, known))
     }
 }
 

@@ -121,11 +121,11 @@ pub(crate) enum Meaning {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Sign {
+pub(crate) struct Sign {
     means: Meaning,
-    fact: Kinds,
+    pub fact: Kinds,
     #[serde(default, rename = "where")]
-    tests: Tests,
+    pub tests: Tests,
 }
 
 impl Verdict {

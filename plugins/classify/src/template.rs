@@ -13,6 +13,18 @@ pub(crate) fn fill(template: &str, value: &dyn Fn(&str) -> Option<String>) -> Op
     Some(text + &fill_all(rest, value)?)
 }
 
+/// The values that the text asks for and that are not `known`.
+pub(crate) fn unknown_names(template: &str, known: impl Fn(&str) -> bool) -> Vec<&str> {
+    let (mut unknown, mut rest) = (Vec::new(), template);
+    while let Some((_, hole, after)) = enclosed(rest, "{", "}") {
+        let terms = hole.split(['+', '-']).filter(|_| !known(hole));
+        let terms = terms.skip(usize::from(hole.starts_with('-')));
+        unknown.extend(terms.filter(|term| term.parse::<i64>().is_err() && !known(term)));
+        rest = after;
+    }
+    unknown
+}
+
 fn fill_all(template: &str, value: &dyn Fn(&str) -> Option<String>) -> Option<String> {
     let mut text = String::new();
     let mut rest = template;

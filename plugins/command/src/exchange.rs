@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::process::Command;
 use std::time::Duration;
 
-use hrr_pipe_sdk::{Problem, Result, SettingPath, Stop, text};
+use hrr_pipe_sdk::{Problem, Result, SettingPath, Slots, Stop, text};
 use hrr_pipe_supervise::{Options, is_executable};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -21,6 +21,9 @@ pub struct Program {
     args: Vec<String>,
     /// Seconds that it may take. By default 30.
     answer_within: Option<NonZeroU64>,
+    /// Slots that it reads, such as "capture". It is skipped where one is missing.
+    #[serde(default)]
+    needs: Vec<String>,
 }
 
 impl Program {
@@ -38,8 +41,13 @@ impl Program {
     /// No output is the same as `{}`.
     pub fn ask<T: Serialize + DeserializeOwned + Default>(
         &self,
+        slots: &Slots,
         question: &impl Serialize,
     ) -> Result<T> {
+        if let Some(slot) = self.needs.iter().find(|slot| !slots.has(slot)) {
+            let reason = format!("Its program needs the slot `{slot}`, which was not given.");
+            return Err(Stop::skip(reason, ""));
+        }
         let (name, mut command) = (self.program.display(), Command::new(&*self.program));
         command.args(&self.args);
         let limit = Duration::from_secs(self.answer_within.map_or(30, u64::from));

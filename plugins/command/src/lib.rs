@@ -55,25 +55,25 @@ struct Judge<'a> {
 
 impl Discover for Finder {
     fn discover(&mut self, case: &mut Case) -> Result<Playback> {
-        self.0.ask(&About { case })
+        self.0.ask(&case.slots, &About { case })
     }
 }
 
 impl Select for Selector {
     fn select(&mut self, case: &mut Case) -> Result<Devices> {
-        self.0.ask(&About { case })
+        self.0.ask(&case.slots, &About { case })
     }
 }
 
 impl Preflight for Checker {
     fn check(&mut self, case: &mut Case) -> Result<()> {
-        amend(self.0.ask(&About { case })?, &mut case.finding)
+        amend(self.0.ask(&case.slots, &About { case })?, &mut case.finding)
     }
 }
 
 impl Replay for Planner {
     fn plan(&mut self, case: &mut Case) -> Result<Plan> {
-        let plan: Plan = self.0.ask(&About { case })?;
+        let plan: Plan = self.0.ask(&case.slots, &About { case })?;
         let masks = plan.env.keys().any(|name| name.ends_with("_VISIBLE_DEVICES"));
         // Such a plan would run on device 0, while another card is locked and named.
         if case.slots.has(Devices::NAME) && !masks && !plan.relayed {
@@ -90,13 +90,13 @@ impl Replay for Planner {
 
 impl Classify for Classifier {
     fn classify(&mut self, attempt: &Attempt, finding: &mut Finding) -> Result<()> {
-        amend(self.0.ask(&Judge { attempt, finding })?, finding)
+        amend(self.0.ask(&attempt.slots, &Judge { attempt, finding })?, finding)
     }
 }
 
 impl Diagnose for Diagnoser {
     fn diagnose(&mut self, attempt: &Attempt, finding: &mut Finding) -> Result<()> {
-        amend(self.0.ask(&Judge { attempt, finding })?, finding)
+        amend(self.0.ask(&attempt.slots, &Judge { attempt, finding })?, finding)
     }
 }
 

@@ -44,7 +44,16 @@ fn same_failure(a: &Finding, b: &Finding) -> bool {
         }
         _ => true,
     };
-    a.fault_class == b.fault_class && same_kernel
+    (a.fault_class == b.fault_class || refines(a, b) || refines(b, a)) && same_kernel
+}
+
+/// A vendor's class may rest on a diagnosis, which only one of two logs of a fault has led to.
+fn refines(special: &Finding, plain: &Finding) -> bool {
+    special.fault_class.outcome().is_none()
+        && plain.fault_class.outcome().is_some()
+        && special.outcome == plain.outcome
+        && special.diagnosis.is_some()
+        && plain.diagnosis.as_ref().is_none_or(|it| it.allocation.is_none())
 }
 
 fn verdict(finding: &Finding) -> String {
@@ -111,6 +120,14 @@ fn replay_leads(mut finding: Finding, workload: Finding, matches: Option<bool>) 
     });
     if matches == Some(true) && finding.owner == Owner::Unknown {
         finding.owner = workload.owner;
+    }
+    if matches == Some(true) && refines(&workload, &finding) {
+        finding.decide(workload.fault_class.clone(), workload.outcome, workload.owner);
+        finding.summary.clone_from(&workload.summary);
+        finding.signature.clone_from(&workload.signature);
+        finding.decided_by.clone_from(&workload.decided_by);
+        let advice = workload.next_steps.first().filter(|step| !finding.next_steps.contains(step));
+        finding.next_steps.splice(..0, advice.cloned());
     }
     if finding.outcome == Outcome::Pass && workload.outcome.is_failure() {
         finding.summary =

@@ -31,9 +31,10 @@ mod scan;
 mod sieve;
 mod traces;
 mod turns;
+mod vocabulary;
 
 use hrr_pipe_sdk::document::Document;
-use hrr_pipe_sdk::{Fact, LogStart, Parse, Result, SettingPath, Stage, register};
+use hrr_pipe_sdk::{Fact, LogStart, Parse, Result, SettingPath, Stage, Vocabulary, register};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -125,6 +126,10 @@ impl Parse for Parser {
             blocks.push(text, grammar.triggers(), |block| scan.block(grammar, block));
         }
         Ok(std::mem::replace(scan, Scan::new(grammar)).facts(grammar, source))
+    }
+
+    fn vocabulary(&self) -> Option<Vocabulary> {
+        Some(vocabulary::of(&self.grammar))
     }
 }
 

@@ -84,6 +84,11 @@ impl Pattern {
         found.is_match().then(|| named.collect())
     }
 
+    pub fn group_names(&self) -> impl Iterator<Item = &str> {
+        let groups = self.simple().iter().flat_map(|regex| regex.group_info().all_names());
+        groups.filter_map(|(_, _, name)| name)
+    }
+
     fn simple(&self) -> &Result<Regex, String> {
         let config = || Config::new().auto_prefilter(false).hybrid(false).dfa(false).onepass(false);
         self.simple.get_or_init(|| self.compile(config()))

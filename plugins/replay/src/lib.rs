@@ -20,6 +20,9 @@ use hrr_pipe_sdk::{
 use crate::invocation::Invocation;
 use crate::settings::{Bounds, Settings, Sync};
 
+/// The bytes that are kept whole of the log of a `verbose` replay.
+const VERBOSE_LOG: u64 = 1 << 30;
+
 struct Planner(Settings);
 
 impl Stage for Planner {
@@ -63,7 +66,8 @@ impl Replay for Planner {
         plan.start_up = bound(settings.start_up.unwrap_or(stall));
         plan.progress = pattern(&settings.progress);
         plan.waiting = pattern(&settings.waiting);
-        plan.routine = pattern(&settings.routine).filter(|_| !settings.verbose);
+        plan.routine = pattern(&settings.routine);
+        plan.keep_whole = settings.verbose.then_some(VERBOSE_LOG);
         plan.total = Some(capture.launches).filter(|&launches| launches > 0);
         plan.relaunch = pattern(&settings.relaunch);
         plan.relaunches = settings.relaunches;

@@ -30,7 +30,7 @@ pub struct Settings {
     pub sync: Sync,
     /// Have every event and argument printed, which maps the replay's addresses to the recorded ones.
     pub map_addresses: bool,
-    /// Have them printed, and keep the whole log, however long it is.
+    /// Have them printed, and keep the first GiB of the log whole.
     pub verbose: bool,
     /// Have the runtime abort on a GPU fault. Only then does it print the address and the reason.
     pub abort_on_fault: bool,

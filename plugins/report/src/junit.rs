@@ -1,4 +1,4 @@
-//! JUnit XML, with a test case for each archive.
+//! JUnit XML, with a test case for each job.
 //!
 //! A `failure` says that the workload failed. Whatever kept us from finding that out is an `error`,
 //! and a finding with no verdict is `skipped`, so that neither looks like a pass.
@@ -12,7 +12,7 @@ const SUITE: &str = "hrr-pipe";
 
 pub fn render(finding: &Finding) -> Result<String> {
     let name = finding.sources.first().map_or("finding", String::as_str);
-    document([judged(name, finding)])
+    document([judged(name, finding, finding.matches_workload == Some(false))])
 }
 
 pub fn render_batch(batch: &Batch) -> Result<String> {
@@ -22,7 +22,7 @@ pub fn render_batch(batch: &Batch) -> Result<String> {
             status.set_type("not_triaged").set_message(text::escape(error));
             case(&entry.archive, status)
         }
-        None => judged(&entry.archive, &entry.finding),
+        None => judged(&entry.archive, &entry.finding, entry.finding.is_not_reproduced()),
     }))
 }
 
@@ -41,22 +41,23 @@ fn case(name: &str, status: TestCaseStatus) -> TestCase {
 }
 
 /// A passing case has no message, so its output says that it was emulated.
-fn judged(name: &str, finding: &Finding) -> TestCase {
-    let mut case = case(name, status(finding));
+fn judged(name: &str, finding: &Finding, is_not_reproduced: bool) -> TestCase {
+    let mut case = case(name, status(finding, is_not_reproduced));
     if let Some(emulation) = wording::emulation(finding) {
         case.set_system_out(text::escape(&format!("The replay was {emulation}.")));
     }
     case
 }
 
-fn status(finding: &Finding) -> TestCaseStatus {
-    let mut kind = finding.fault_class.as_str();
+fn status(finding: &Finding, is_not_reproduced: bool) -> TestCaseStatus {
+    let (mut kind, mut message) = (finding.fault_class.as_str(), finding.summary.as_deref());
     let mut status = match (finding.outcome, finding.owner) {
-        (Outcome::Pass, _) if finding.matches_workload != Some(false) => {
+        (Outcome::Pass, _) if !is_not_reproduced => {
             return TestCaseStatus::success();
         }
         (Outcome::Pass, _) => {
             kind = "not_reproduced";
+            message = Some(wording::not_reproduced(finding));
             TestCaseStatus::non_success(NonSuccessKind::Failure)
         }
         (Outcome::Unknown, _) => TestCaseStatus::skipped(),
@@ -67,9 +68,11 @@ fn status(finding: &Finding) -> TestCaseStatus {
             TestCaseStatus::non_success(NonSuccessKind::Error)
         }
     };
-    status.set_message(text::escape(finding.summary.as_deref().unwrap_or(kind)));
+    status.set_message(text::escape(message.unwrap_or(kind)));
     if finding.outcome != Outcome::Unknown {
         status.set_type(text::escape(kind)).set_description(terminal::render(finding, false));
+    } else if let Some(hazard) = finding.hazards.first() {
+        status.set_description(text::escape(&format!("Hazard: {}", wording::hazard(hazard))));
     }
     status
 }

@@ -45,6 +45,12 @@ pub fn is_doubtful_pass(finding: &Finding) -> bool {
         && (finding.emulated || finding.matches_workload == Some(false))
 }
 
+/// Why a pass does not clear the workload.
+pub fn not_reproduced(finding: &Finding) -> &str {
+    let of_the_log = finding.summary.as_deref().filter(|_| finding.matches_workload == Some(false));
+    of_the_log.unwrap_or("The replay passed, but the captured run crashed or was killed.")
+}
+
 pub fn devices(finding: &Finding) -> Vec<String> {
     finding.devices.iter().map(ToString::to_string).collect()
 }
@@ -68,7 +74,7 @@ const NAME_LIMIT: usize = 160;
 /// Only so many suspects are shown with their arguments.
 pub const DETAILED_SUSPECTS: usize = 1;
 
-fn kernel(demangled: &Option<String>, symbol: &Option<String>) -> Option<String> {
+pub fn kernel(demangled: &Option<String>, symbol: &Option<String>) -> Option<String> {
     demangled.as_ref().or(symbol.as_ref()).map(|name| format!("`{}`", text::clip(name, NAME_LIMIT)))
 }
 

@@ -21,6 +21,8 @@ struct Fixed {
     sysroot: Option<SettingPath>,
     /// The folder of GPU locks, which all users of the host must share. By default /tmp.
     lock_dir: Option<SettingPath>,
+    /// Seconds to wait for GPUs that other processes hold. By default there is no limit.
+    wait: Option<u64>,
     /// The ROCm installation, for the emulator. By default /opt/rocm.
     rocm_path: Option<SettingPath>,
     /// Replay on AMD's emulator, and on no real GPU.
@@ -53,7 +55,9 @@ register!(Fixed as select);
 
 impl Select for Fixed {
     fn select(&mut self, case: &mut Case) -> Result<Devices> {
-        self.emulation().select(case, |case| self.select_real(case))
+        let mut devices = self.emulation().select(case, |case| self.select_real(case))?;
+        devices.wait = self.wait;
+        Ok(devices)
     }
 }
 

@@ -25,6 +25,8 @@ struct MostFree {
     sysroot: Option<SettingPath>,
     /// The folder of GPU locks, which all users of the host must share. By default /tmp.
     lock_dir: Option<SettingPath>,
+    /// Seconds to wait for GPUs that other processes hold. By default there is no limit.
+    wait: Option<u64>,
     /// The ROCm installation, for amd-smi, rocm-smi and the emulator. By default /opt/rocm.
     rocm_path: Option<SettingPath>,
     /// Seconds that amd-smi or rocm-smi may take.
@@ -42,6 +44,7 @@ impl Default for MostFree {
             skip_checks: false,
             sysroot: None,
             lock_dir: None,
+            wait: None,
             rocm_path: None,
             tool_timeout: 10,
             emulator: false,
@@ -84,7 +87,9 @@ register!(MostFree as select);
 
 impl Select for MostFree {
     fn select(&mut self, case: &mut Case) -> Result<Devices> {
-        self.emulation().select(case, |case| self.select_real(case))
+        let mut devices = self.emulation().select(case, |case| self.select_real(case))?;
+        devices.wait = self.wait;
+        Ok(devices)
     }
 }
 

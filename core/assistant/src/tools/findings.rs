@@ -1,5 +1,6 @@
 //! The cases, and what the pipeline made of each.
 
+use hrr_pipe_sdk::{Finding, Outcome};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -9,10 +10,37 @@ use super::{Needs, Scope, Tool};
 use crate::{Case, Result, fail};
 
 /// Lists the cases, each with its verdict in brief. It gives the values of `case`, `pid` and `log`
-/// that the other tools take. Cases with one `signature` failed in the same way.
+/// that the other tools take. Cases with one `signature` failed in the same way. The
+/// arguments narrow the list to the cases that fit them all.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Cases {}
+pub struct Cases {
+    /// `PASS`, `MAF`, `ABORT`, `HANG`, `FAIL` or `UNKNOWN`.
+    #[schemars(with = "Option<String>")]
+    outcome: Option<Outcome>,
+    /// Such as `illegal_memory_access`.
+    fault_class: Option<String>,
+    /// A whole signature.
+    signature: Option<String>,
+    /// A part of the failing kernel's name.
+    kernel: Option<String>,
+    /// The host of the failure.
+    host: Option<String>,
+}
+
+impl Cases {
+    fn admits(&self, finding: &Finding) -> bool {
+        let is = |wanted: &Option<String>, value: Option<&str>| {
+            wanted.as_deref().is_none_or(|wanted| Some(wanted) == value)
+        };
+        let mut names = finding.kernel_name.iter().chain(&finding.kernel_demangled);
+        self.outcome.is_none_or(|outcome| outcome == finding.outcome)
+            && is(&self.fault_class, Some(finding.fault_class.as_str()))
+            && is(&self.signature, finding.signature.as_deref())
+            && is(&self.host, finding.host.as_deref())
+            && self.kernel.as_ref().is_none_or(|part| names.any(|name| name.contains(part)))
+    }
+}
 
 impl Tool for Cases {
     const NAME: &str = "cases";
@@ -21,25 +49,27 @@ impl Tool for Cases {
 
     fn run(self, scope: &Scope<'_>) -> Result<Value> {
         let mut page = Page::new(scope);
-        let _ = scope.all.iter().try_for_each(|served| {
-            let Case { name, finding, error, logs, .. } = &served.case;
-            let logs = logs.iter().map(|log| json!({ "log": log.source, "origin": log.origin }));
-            page.push(|| {
-                json!({
-                    "case": name,
-                    "outcome": finding.outcome,
-                    "fault_class": finding.fault_class,
-                    "owner": finding.owner,
-                    "summary": finding.summary,
-                    "signature": finding.signature,
-                    "error": error,
-                    "archive": served.archive_error().map_or("readable", |why| &why.0),
-                    "pids": served.pids(),
-                    "logs": Vec::from_iter(logs),
+        let _ =
+            scope.all.iter().filter(|it| self.admits(&it.case.finding)).try_for_each(|served| {
+                let Case { name, finding, error, logs, .. } = &served.case;
+                let logs =
+                    logs.iter().map(|log| json!({ "log": log.source, "origin": log.origin }));
+                page.push(|| {
+                    json!({
+                        "case": name,
+                        "outcome": finding.outcome,
+                        "fault_class": finding.fault_class,
+                        "owner": finding.owner,
+                        "summary": finding.summary,
+                        "signature": finding.signature,
+                        "error": error,
+                        "archive": served.archive_error().map_or("readable", |why| &why.0),
+                        "pids": served.pids(),
+                        "logs": Vec::from_iter(logs),
+                    })
                 })
-            })
-        });
-        Ok(page.finish("cases", "No case is served."))
+            });
+        Ok(page.finish("cases", "No case fits."))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod calls;
 mod findings;
+mod groups;
 mod input;
 mod launches;
 mod logs;
@@ -31,8 +32,9 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 /// In the order that they are listed.
-const TOOLS: [Entry; 11] = [
+const TOOLS: [Entry; 12] = [
     Entry::of::<findings::Cases>(),
+    Entry::of::<groups::Groups>(),
     Entry::of::<findings::Verdict>(),
     Entry::of::<calls::Kernels>(),
     Entry::of::<launches::Launches>(),
@@ -120,7 +122,9 @@ impl Toolbox {
     pub(crate) fn briefing(&self) -> String {
         let served = match self.cases.len() {
             1 => "One case is served, so `case` may be left out.".to_owned(),
-            count => format!("{count} cases are served: list them with `cases`."),
+            count => format!(
+                "{count} cases are served: see `groups` for their failures, and list them with `cases`."
+            ),
         };
         format!("{}\n{served}", include_str!("briefing.txt"))
     }
@@ -139,6 +143,7 @@ impl Toolbox {
             (Needs::Archive, _) if all(|it| it.archive_error().is_some()) => {
                 Some("no archive can be read")
             }
+            (Needs::SeveralCases, _) if self.cases.len() < 2 => Some("only one case is served"),
             (Needs::Logs, _) if all(|it| it.case.logs.is_empty()) => Some("no log was given"),
             (Needs::Scripts, Scripts::Refused(reason)) => Some(reason),
             _ => None,
@@ -175,7 +180,7 @@ impl Toolbox {
         // Some models send null for what they leave out.
         arguments.retain(|_, value| !value.is_null());
         let index = match entry.needs {
-            Needs::Nothing => 0,
+            needs if !needs.takes_case() => 0,
             _ => self.choose(input::take::<String>(&mut arguments, "case")?.as_deref())?,
         };
         let pid = input::take::<Id>(&mut arguments, "pid")?.map(|id| id.0);
@@ -222,7 +227,7 @@ impl Toolbox {
 fn subject(needs: Needs, scope: &Scope<'_>) -> Result<Value> {
     let case = &scope.served.case.name;
     Ok(match needs {
-        Needs::Nothing => json!({}),
+        _ if !needs.takes_case() => json!({}),
         Needs::Archive => {
             let capture = scope.capture()?;
             json!({ "case": case, "pid": capture.process.pid(), "notes": capture.caveats() })

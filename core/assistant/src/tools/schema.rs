@@ -6,7 +6,7 @@ use schemars::transform::RecursiveTransform;
 use serde_json::{Map, Value, json};
 
 use super::input::Window;
-use super::{Needs, Spec, Tool};
+use super::{Spec, Tool};
 
 pub fn spec<T: Tool>() -> Spec {
     let settings = SchemaSettings::draft2020_12().with(|settings| {
@@ -24,7 +24,7 @@ pub fn spec<T: Tool>() -> Spec {
         let count = |least: usize, most: usize, about: String| json!({ "type": "integer", "minimum": least, "maximum": most, "description": about });
         let rows = format!("Rows to return. Default: {}.", Window::default().limit);
         let shared = [
-            (T::NEEDS != Needs::Nothing, "case", text("From `cases`. Needless if there is one.")),
+            (T::NEEDS.takes_case(), "case", text("From `cases`. Needless if there is one.")),
             (T::NEEDS.takes_pid(), "pid", text("The process. Default: that of the finding.")),
             (T::PAGED, "offset", count(0, Window::MAX_OFFSET, "Rows to skip.".into())),
             (T::PAGED, "limit", count(1, Window::MAX_LIMIT, rows)),

@@ -14,6 +14,7 @@ use crate::case::Served;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Needs {
     Nothing,
+    SeveralCases,
     Case,
     Archive,
     Logs,
@@ -21,6 +22,10 @@ pub enum Needs {
 }
 
 impl Needs {
+    pub fn takes_case(self) -> bool {
+        !matches!(self, Self::Nothing | Self::SeveralCases)
+    }
+
     pub fn takes_pid(self) -> bool {
         matches!(self, Self::Archive | Self::Scripts)
     }

@@ -38,7 +38,7 @@ impl NodeTask {
         })?;
         let folder = Folder::open(&config.out)?;
         let (name, input) =
-            (PipelineName::Typed(config.pipeline.to_path_buf()), Input::new(&task.input));
+            (PipelineName::Typed(config.pipeline.to_path_buf()), Input::new(&task.job.path));
         let session = Session::load(installation, name, config.overrides, Some(&input))?;
         if session.digest() != task.pipeline {
             return Err(Error::Failed(
@@ -57,7 +57,7 @@ impl NodeTask {
 
     /// Triages the input. A task that is run again reuses the replays that it finished.
     pub fn run(mut self, work_dir: &WorkDir, observer: &dyn Observer) -> Result<(), Error> {
-        let Task { input, no_replay, .. } = &self.task;
-        triage::triage(&self.folder, &mut self.session, input, *no_replay, work_dir, observer)
+        let Task { job, no_replay, .. } = &self.task;
+        triage::triage(&self.folder, &mut self.session, job, *no_replay, work_dir, observer)
     }
 }

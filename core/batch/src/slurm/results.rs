@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use hrr_pipe_sdk::{BatchEntry, OsText};
+use hrr_pipe_sdk::OsText;
 
 use super::task::Task;
 use crate::folder::Folder;
@@ -25,14 +25,14 @@ pub(super) struct Results<'a> {
 impl<'a> Results<'a> {
     pub fn new(folder: &'a Folder, tasks: &[Task], progress: &'a mut dyn Progress) -> Self {
         progress.began(tasks.len());
-        let awaited = tasks.iter().map(|task| (task.input.clone(), version(folder, task)));
+        let awaited = tasks.iter().map(|task| (task.job.path.clone(), version(folder, task)));
         Self { folder, awaited: awaited.collect(), lost: HashMap::new(), progress }
     }
 
     /// Whether the task has its result by now.
     pub fn collect(&mut self, task: &Task) -> bool {
         let now = version(self.folder, task);
-        let is_new = now.is_some() && self.awaited.get(&task.input) != Some(&now);
+        let is_new = now.is_some() && self.awaited.get(&task.job.path) != Some(&now);
         if is_new {
             self.finish(task, None);
         }
@@ -41,23 +41,19 @@ impl<'a> Results<'a> {
 
     /// Stops waiting for a task. `lost` is why it has no result.
     pub fn finish(&mut self, task: &Task, lost: Option<String>) {
-        if self.awaited.remove(&task.input).is_some() {
-            self.lost.extend(lost.map(|why| (task.input.clone(), why)));
+        if self.awaited.remove(&task.job.path).is_some() {
+            self.lost.extend(lost.map(|why| (task.job.path.clone(), why)));
             self.progress.finished_one();
         }
     }
 
-    /// An entry for each input of the folder. What a lost task's input has on disk is out of date.
-    pub fn entries(mut self) -> Vec<BatchEntry> {
-        let latest = |(input, entry): (_, BatchEntry)| match self.lost.remove(input) {
-            Some(why) => BatchEntry::failed(entry.archive, why),
-            None => entry,
-        };
-        self.folder.inputs().iter().zip(self.folder.entries()).map(latest).collect()
+    /// Why each task that left no result did not.
+    pub fn into_lost(self) -> HashMap<OsText, String> {
+        self.lost
     }
 }
 
 fn version(folder: &Folder, task: &Task) -> Version {
-    let file = fs::metadata(folder.result_of(&task.input)).ok()?;
+    let file = fs::metadata(folder.result_of(&task.job.path)).ok()?;
     Some((file.ino(), file.mtime(), file.mtime_nsec()))
 }

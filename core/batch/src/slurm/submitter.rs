@@ -1,13 +1,13 @@
 //! Submits the tasks, and waits until each has a result or is lost.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use hrr_pipe_runner::{Error, Observer, Session, check_interrupt};
+use hrr_pipe_sdk::OsText;
 use hrr_pipe_sdk::text::counted;
-use hrr_pipe_sdk::{BatchEntry, OsText};
 use hrr_pipe_supervise::interrupt::{self, SIGHUP};
 
 use super::array::Array;
@@ -16,6 +16,7 @@ use super::results::Results;
 use super::submitted::SubmittedArray;
 use super::task::{NodeConfig, Task};
 use crate::folder::{ARRAYS, Folder};
+use crate::job::Job;
 use crate::progress::Progress;
 use crate::triage;
 
@@ -49,17 +50,18 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Returns when each task is collected or lost. INT and TERM cancel the jobs. Any other way to
-    /// end, such as the HUP of a lost connection, leaves them for the next call to take over.
+    /// Returns when each task is collected or lost, with the reason for each loss. INT and TERM
+    /// cancel the jobs. Any other way to end, such as the HUP of a lost connection, leaves them for
+    /// the next call to take over.
     pub(crate) fn triage(
         &self,
         folder: &Folder,
         session: &mut Session,
-        inputs: &[OsText],
+        jobs: &[&Job],
         no_replay: bool,
         observer: &dyn Observer,
         progress: &mut dyn Progress,
-    ) -> Result<Vec<BatchEntry>, Error> {
+    ) -> Result<HashMap<OsText, String>, Error> {
         let config = serde_json::to_string(&NodeConfig {
             pipeline: OsText::new(session.name().as_path()),
             overrides: session.overrides().to_vec(),
@@ -68,15 +70,15 @@ impl Cluster {
         let config = config.map_err(|error| {
             Error::Failed(format!("cannot tell the nodes what to run: {error}"))
         })?;
-        let task = |input: &OsText| Task {
-            input: input.clone(),
+        let task = |job: &&Job| Task {
+            job: (*job).clone(),
             no_replay,
             pipeline: session.digest().to_owned(),
         };
-        let mut tasks: Vec<_> = inputs.iter().map(task).collect();
+        let mut tasks: Vec<_> = jobs.iter().map(task).collect();
         let mut results = Results::new(folder, &tasks, progress);
         // A job of an earlier submitter may have finished since the caller looked.
-        let is_done = |task: &mut Task| triage::is_done(folder, session, &task.input, no_replay);
+        let is_done = |task: &mut Task| triage::is_done(folder, session, &task.job, no_replay);
         tasks.extract_if(.., is_done).for_each(|task| results.finish(&task, None));
         let arrays = folder.path().join(ARRAYS);
         let _until_the_jobs_are_cancelled = interrupt::defer();
@@ -94,7 +96,7 @@ impl Cluster {
             reported: HashSet::new(),
         };
         match submitter.wait_until_done() {
-            Ok(()) => Ok(submitter.results.entries()),
+            Ok(()) => Ok(submitter.results.into_lost()),
             Err(error) => {
                 if matches!(error, Error::Interrupted(signal) if signal != SIGHUP) {
                     submitter.cancel();

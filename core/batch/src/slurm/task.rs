@@ -4,10 +4,13 @@ use hrr_pipe_host::Override;
 use hrr_pipe_sdk::OsText;
 use serde::{Deserialize, Serialize};
 
+use crate::job::Job;
+
 /// What one job of an array is to do.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Task {
-    pub input: OsText,
+    #[serde(flatten)]
+    pub job: Job,
     pub no_replay: bool,
     /// The digest of the submitter's pipeline.
     pub pipeline: String,

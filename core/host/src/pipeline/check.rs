@@ -54,20 +54,32 @@ pub(super) fn order(declared: Vec<Declared>, problems: &mut Vec<Problem>) -> Vec
     keyed.into_iter().map(|(_, stage)| stage).collect()
 }
 
-/// An `after` cannot put a stage behind one of a later role.
-pub(super) fn positions(stages: &[Offered], problems: &mut Vec<Problem>) {
-    for (stage, offer) in stages {
-        let Some(after) = &stage.after else { continue };
-        let leader = stages.iter().find(|(other, _)| other.id.value == after.value);
-        let (role, leader) = (offer.info.role, leader.map(|(_, offer)| offer.info.role));
-        if let Some(later) = leader.filter(|&leader| leader > role) {
-            let (id, leader) = (&stage.id.value, &after.value);
-            let message = format!(
-                "`{id}` cannot come after `{leader}`, because {role} stages run before {later} stages"
-            );
-            problems.push(Problem::at(&after.place, message));
-        }
+/// Sorts the ordered stages by phase, and returns the phase of each. An `after` cannot put a stage
+/// behind one of a later role, except a classifier behind the diagnosis.
+pub(super) fn phases(stages: &mut Vec<Offered>, problems: &mut Vec<Problem>) -> Vec<Role> {
+    let mut phases: Vec<Role> = Vec::new();
+    for (stage, offer) in stages.iter() {
+        let leader = stage.after.as_ref().and_then(|after| {
+            let at = stages.iter().position(|(other, _)| other.id.value == after.value)?;
+            Some((after, *phases.get(at)?))
+        });
+        phases.push(match (offer.info.role, leader) {
+            (Role::Classify, Some((_, Role::Diagnose))) => Role::Diagnose,
+            (role, Some((after, later))) if later > role => {
+                let (id, leader) = (&stage.id.value, &after.value);
+                let message = format!(
+                    "`{id}` cannot come after `{leader}`, because {role} stages run before {later} stages"
+                );
+                problems.push(Problem::at(&after.place, message));
+                role
+            }
+            (role, _) => role,
+        });
     }
+    let mut phased: Vec<_> = phases.into_iter().zip(stages.drain(..)).collect();
+    phased.sort_by_key(|(phase, _)| *phase);
+    (phases, *stages) = phased.into_iter().unzip();
+    phases
 }
 
 /// The roles that every run needs are there, and each slot is given before it is needed.

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::drop_ins;
 use super::places::{PipelineName, Places};
 
 const DEPTH_LIMIT: usize = 16;
@@ -26,7 +27,8 @@ struct PipelineFile {
     /// The pipeline to start from: a path relative to this file, or a name.
     #[schemars(with = "Option<String>")]
     extends: Option<Spanned<String>>,
-    /// Folders of plugin libraries, relative to this file.
+    /// Folders of plugin libraries, relative to this file. `target/*` stands for the folders in
+    /// `target`, and takes the newest build of each library.
     #[schemars(with = "Option<Vec<String>>")]
     plugin_dirs: Option<Spanned<Vec<String>>>,
     /// Stages to add, and changes to inherited ones.
@@ -50,7 +52,8 @@ struct StageEntry {
     #[serde(default)]
     #[schemars(with = "Option<BTreeMap<String, Value>>", !default)]
     with: BTreeMap<Spanned<String>, Value>,
-    /// The stage that it follows. Roles always run in their own order.
+    /// The stage that it follows. Roles run in their own order, but a classifier may follow a
+    /// diagnose stage.
     #[schemars(with = "Option<String>")]
     after: Option<Spanned<String>>,
     /// Makes its failure, or its absence, a note instead of exit status 1.
@@ -160,7 +163,29 @@ impl Layers {
             }
             self.add(&parent, chain, places)?;
         }
+        self.apply_all(file, &document, folder);
+        match source {
+            PipelineSource::Embedded(name, _) => {
+                drop_ins::find(name, places)?.iter().try_for_each(|path| self.add_drop_in(path))
+            }
+            PipelineSource::File(_) => Ok(()),
+        }
+    }
 
+    fn add_drop_in(&mut self, path: &Path) -> Result<(), Problem> {
+        self.files.push(path.to_owned());
+        let document = Document::read(path)?;
+        let file = PipelineFile::read(&document, &mut self.problems)?;
+        if let Some(parent) = &file.extends {
+            let message =
+                "a drop-in file extends the pipeline that its folder names; remove `extends`";
+            return Err(document.problem(parent.span(), message));
+        }
+        self.apply_all(file, &document, path.parent());
+        Ok(())
+    }
+
+    fn apply_all(&mut self, file: PipelineFile, document: &Document, folder: Option<&Path>) {
         let folder =
             std::path::absolute(folder.unwrap_or(Path::new("")).join(".")).unwrap_or_default();
         if let Some(dirs) = file.plugin_dirs {
@@ -176,12 +201,11 @@ impl Layers {
                     "the id `{id}` is used twice in this file; join the two, or rename one"
                 ))
             } else {
-                self.apply(entry, &document, &folder)
+                self.apply(entry, document, &folder)
             };
             self.problems.extend(applied.err().map(|message| document.problem(span, message)));
             seen.push(id);
         }
-        Ok(())
     }
 
     fn apply(

@@ -1,5 +1,6 @@
 //! Finds plugin libraries.
 
+use std::cmp::Reverse;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -35,9 +36,31 @@ pub(super) fn find(
 }
 
 fn list(dir: &Path) -> io::Result<Vec<PathBuf>> {
-    let entries = std::path::absolute(dir)?.read_dir()?;
-    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    if let Some(parent) = dir.parent().filter(|_| dir.ends_with("*")) {
+        return newest_builds(parent);
+    }
+    let mut files = entries(dir)?;
     files.retain(|file| file.extension().is_some_and(|ending| ending == "so") && file.is_file());
-    files.sort();
     Ok(files)
+}
+
+/// Of the libraries with one name in the folders of `parent`, the one that was written last.
+fn newest_builds(parent: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut builds = Vec::new();
+    for folder in entries(parent)?.iter().filter(|it| it.is_dir() && !it.ends_with("*")) {
+        builds.extend(list(folder)?);
+    }
+    builds.sort_by_cached_key(|file| {
+        let written = file.metadata().and_then(|file| file.modified()).ok();
+        (file.file_name().map(ToOwned::to_owned), Reverse(written))
+    });
+    builds.dedup_by(|older, newer| older.file_name() == newer.file_name());
+    Ok(builds)
+}
+
+fn entries(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = std::path::absolute(dir)?.read_dir()?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
 }

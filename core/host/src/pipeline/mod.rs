@@ -1,19 +1,20 @@
 //! From a pipeline's name to its running stages.
 //!
-//! [`file`] reads the file and those that it extends into one list. [`settings`] lays the
-//! environment and the flags over each stage's `with`. [`check`] puts the stages in order and
-//! checks that they fit together. Mistakes are collected, so that one run shows as many as it can.
+//! [`file`] reads the file, those that it extends and their [`drop_ins`] into one list. [`settings`]
+//! lays the environment and the flags over each stage's `with`. [`check`] puts the stages in order
+//! and checks that they fit together. Mistakes are collected, so that one run shows as many as it can.
 
 mod check;
+mod drop_ins;
 mod file;
 mod libraries;
 mod places;
 mod settings;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hrr_pipe_sdk::{Checkup, Problem, Role, Stop, text, wire};
+use hrr_pipe_sdk::{Checkup, Problem, Role, Stop, Vocabulary, text, wire};
 use serde_json::{Map, Value};
 
 pub use self::file::schema;
@@ -49,6 +50,9 @@ pub struct ResolvedStage {
     /// `plugin/stage`.
     #[serde(rename = "use")]
     pub name: String,
+    /// Only where the order of the stages does not say it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after: Option<String>,
     /// Its failure does not make the run fail.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub optional: bool,
@@ -107,15 +111,14 @@ impl Pipeline {
             problems.extend(offer.name_clash.clone());
             offered.push((stage, offer));
         }
-        offered.sort_by_key(|(_, offer)| offer.info.role);
-        check::positions(&offered, &mut problems);
+        let phases = check::phases(&mut offered, &mut problems);
         check::roles_and_slots(name.as_path(), &offered, &mut problems);
         // A flag may be meant for the stage that is missing.
         if all_offered {
             settings::check_targets(overrides, &offered, &mut problems);
         }
 
-        for (stage, offer) in offered {
+        for ((stage, offer), phase) in offered.into_iter().zip(phases) {
             let settings = settings::resolve(&stage, &offer.info, overrides, &mut problems);
             if let Some(problem) = settings.paths.iter().find_map(|path| inside(path, protected)) {
                 return Err(vec![problem]);
@@ -124,6 +127,7 @@ impl Pipeline {
             match host.start(&stage.id.value, offer, &settings.values.clone().into(), deadline) {
                 Ok(mut running) => {
                     running.optional = stage.optional;
+                    running.phase = phase;
                     pipeline.stages.push(running);
                 }
                 Err(found) => {
@@ -142,6 +146,7 @@ impl Pipeline {
             pipeline.resolved.push(ResolvedStage {
                 id: stage.id.value,
                 name: stage.name.value,
+                after: stage.after.filter(|_| phase != offer.info.role).map(|after| after.value),
                 optional: stage.optional,
                 deadline: stage.deadline,
                 with: settings.values,
@@ -174,12 +179,28 @@ impl Pipeline {
 
     /// Has each stage make the checks that a run skips for speed.
     pub fn validate(&mut self) -> Vec<Problem> {
-        let check = |stage: &mut RunningStage| match stage.validate() {
-            Ok(()) => Vec::new(),
-            Err(Stop::Invalid { problems }) => problems,
-            Err(stop) => vec![Problem::at(stage.title(), stop.to_string())],
+        let known = self.vocabulary();
+        let check = |stage: &mut RunningStage| {
+            let known = known.as_ref().filter(|_| stage.role() == Role::Classify);
+            match stage
+                .validate()
+                .and_then(|()| known.map_or(Ok(()), |it| stage.validate_facts(it)))
+            {
+                Ok(()) => Vec::new(),
+                Err(Stop::Invalid { problems }) => problems,
+                Err(stop) => vec![Problem::at(stage.title(), stop.to_string())],
+            }
         };
         self.stages.iter_mut().flat_map(check).collect()
+    }
+
+    /// All that the parsers can give. None if one does not say, or a stage that may be one is missing.
+    fn vocabulary(&mut self) -> Option<Vocabulary> {
+        let mut all = Vocabulary::default();
+        for stage in self.of_role(Role::Parse) {
+            all.extend(stage.vocabulary().ok()??);
+        }
+        self.left_out.is_empty().then_some(all)
     }
 
     /// What each stage finds on this machine.
@@ -216,6 +237,11 @@ impl Pipeline {
     /// The settings of each of [`stages`](Self::stages).
     pub fn resolved(&self) -> &[ResolvedStage] {
         &self.resolved
+    }
+
+    /// Every file that shaped it: pipelines, libraries, and the paths among the settings.
+    pub fn source_files(&self) -> impl Iterator<Item = &Path> {
+        self.source_files.iter().map(|(_, path)| path.as_path())
     }
 
     /// Refuses the pipeline if any part of it comes from the input.

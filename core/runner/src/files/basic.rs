@@ -33,9 +33,18 @@ pub(super) fn may_write(folder: &Path) -> io::Result<()> {
 
 /// Writes a file whole or not at all. With `sync`, it also survives a power cut.
 pub fn replace(path: &Path, bytes: &[u8], sync: bool) -> io::Result<()> {
+    replace_with(path, sync, |file| file.write_all(bytes))
+}
+
+/// As [`replace`], with a function that writes the content.
+pub fn replace_with(
+    path: &Path,
+    sync: bool,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     let _no_draft_left_behind = interrupt::defer();
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    draft.as_file_mut().write_all(bytes)?;
+    write(draft.as_file_mut())?;
     if sync {
         draft.as_file().sync_data()?;
     }

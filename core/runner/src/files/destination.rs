@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use hrr_pipe_host::{Protected, resolve};
 
-use super::basic::{is_special, may_write, refuse_inside, replace};
+use super::basic::{is_special, may_write, refuse_inside, replace_with};
 use crate::error::Error;
 
 /// A file that a report will go to, checked before any work is done.
@@ -28,6 +28,11 @@ impl Destination {
         Ok(destination)
     }
 
+    /// Its path, with the links resolved.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     /// Whether this is that file, which need not exist.
     pub fn is(&self, path: &Path) -> bool {
         self.0 == resolve(path)
@@ -40,11 +45,14 @@ impl Destination {
     }
 
     /// Writes the file whole or not at all, readable by its owner alone.
-    pub fn write(&self, bytes: &[u8]) -> Result<(), Error> {
+    pub fn write(
+        &self,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
         let written = if is_special(&self.0) {
-            File::options().write(true).open(&self.0).and_then(|mut file| file.write_all(bytes))
+            File::options().write(true).open(&self.0).and_then(|mut file| content(&mut file))
         } else {
-            replace(&self.0, bytes, true)
+            replace_with(&self.0, true, content)
         };
         written.map_err(|error| self.failure(&error))
     }

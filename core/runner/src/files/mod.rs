@@ -8,7 +8,7 @@ pub use hrr_pipe_host::{Protected, resolve};
 
 pub(crate) use self::basic::{create_private, open_regular};
 pub use self::basic::{
-    fresh_folder, lock, make_private, plain_name, refuse_inside, replace, stamp,
+    fresh_folder, lock, make_private, plain_name, refuse_inside, replace, replace_with, stamp,
 };
 pub use self::destination::Destination;
 pub use self::work_dir::WorkDir;

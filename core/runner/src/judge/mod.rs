@@ -46,7 +46,7 @@ impl<'a> Judge<'a> {
         Self { pipeline, troubles, diagnoses: true, earlier: None }
     }
 
-    /// Leaves out the diagnosis, which reads the whole input. The verdict stays the same.
+    /// Leaves out the diagnosis, which reads the whole input, and any classifier that follows it.
     #[must_use]
     pub fn without_diagnosis(self) -> Self {
         Self { diagnoses: false, ..self }
@@ -107,14 +107,14 @@ impl<'a> Judge<'a> {
         finding.looked_up.extend(earlier.iter().flat_map(|old| old.finding.looked_up.clone()));
 
         let mut remarks = Finding::default();
-        self.consult(Role::Classify, &attempt, &mut finding, &mut remarks);
-        rules::allow_for_unread_text(&attempt, &mut finding);
+        let mut advice = self.consult(Role::Classify, &attempt, &mut finding, &mut remarks);
         if let Some(earlier) = earlier {
             earlier.carry_over(&mut finding);
         }
         if self.diagnoses {
-            self.consult(Role::Diagnose, &attempt, &mut finding, &mut remarks);
+            advice.extend(self.consult(Role::Diagnose, &attempt, &mut finding, &mut remarks));
         }
+        finding.next_steps.sort_by_key(|step| !advice.contains(step));
 
         let looked_up = std::mem::take(&mut finding.looked_up);
         let cited = cited_facts(&attempt, &finding);
@@ -125,15 +125,19 @@ impl<'a> Judge<'a> {
         Verdict { judged, looked_up, remarks, cited }
     }
 
-    /// Calls the stages of one role. `remarks` gains what they could say only by reading the input.
+    /// Calls the stages of one phase. `remarks` gains what they could say only by reading the input.
+    /// Returns the next steps of a site's or a vendor's stages, which are the most specific.
     fn consult(
         &mut self,
-        role: Role,
+        phase: Role,
         attempt: &Attempt,
         finding: &mut Finding,
         remarks: &mut Finding,
-    ) {
-        for stage in self.pipeline.of_role(role) {
+    ) -> Vec<String> {
+        let mut advice = Vec::new();
+        let stages = self.pipeline.stages_mut().iter_mut().filter(|stage| stage.phase == phase);
+        for (position, stage) in stages.enumerate() {
+            let role = stage.role();
             let has_slots = stage.info().needs.iter().all(|slot| attempt.slots.has(slot));
             let reads_input = role == Role::Diagnose && wants_capture(stage);
             if !has_slots || (reads_input && attempt.input_gone) {
@@ -146,6 +150,10 @@ impl<'a> Judge<'a> {
                     if reads_input {
                         earlier::note_remarks(finding, &after, remarks);
                     }
+                    if position > 0 || stage.library().is_some() {
+                        let is_new = |step: &&String| !finding.next_steps.contains(step);
+                        advice.extend(after.next_steps.iter().filter(is_new).cloned());
+                    }
                     *finding = after;
                 }
                 Err(Stop::Skip { reason, .. }) => {
@@ -154,6 +162,8 @@ impl<'a> Judge<'a> {
                 Err(stop) => self.troubles.stage_failed(stage, &stop),
             }
         }
+        rules::allow_for_unread_text(attempt, finding);
+        advice
     }
 }
 

@@ -7,8 +7,12 @@ use std::collections::{HashMap, VecDeque};
 
 use regex::bytes::{CaptureLocations, Regex};
 
-/// Bytes at the start that are kept whole.
+/// Bytes at the start that are kept whole, unless the plan says.
 const START: usize = 4 << 20;
+/// The same where no line is routine, so that any line which is left out may be a fault.
+const LONG_START: usize = 64 << 20;
+/// A pattern that matches no line.
+const NOTHING: &str = r"(?-u)^\b\B";
 /// Bytes at the end that are kept, of routine lines and again of the others. They are counted
 /// apart, so that a long dump after a fault does not push out the lines that led to the fault.
 const END: usize = 1 << 20;
@@ -128,12 +132,14 @@ pub(crate) struct Abridger {
 }
 
 impl Abridger {
-    pub fn new(routine: &str) -> Result<Self, regex::Error> {
-        let routine = Regex::new(routine)?;
+    pub fn new(routine: Option<&str>, keep_whole: Option<u64>) -> Result<Self, regex::Error> {
+        let usual = if routine.is_some() { START } else { LONG_START };
+        let start = keep_whole.map_or(usual, |bytes| bytes.try_into().unwrap_or(usize::MAX));
+        let routine = Regex::new(routine.unwrap_or(NOTHING))?;
         Ok(Self {
             groups: routine.capture_locations(),
             routine,
-            start_room: Some(START),
+            start_room: Some(start),
             unfinished: Vec::new(),
             count: 0,
             lost: 0,
@@ -230,15 +236,17 @@ impl Abridger {
     }
 
     /// The lines that were kept, in their order, with a marker where the first one is missing.
-    pub fn finish(mut self) -> Remainder {
+    pub fn finish(&mut self) -> Remainder {
         if !self.unfinished.is_empty() {
             self.end_line();
         }
-        let mut lines: Vec<_> = [self.others, self.context, self.closers]
+        let latest = [&mut self.latest, &mut self.open].into_iter().flat_map(|it| it.0.drain());
+        let recent = [&mut self.recent_routine, &mut self.recent_others];
+        let mut lines: Vec<_> = [&mut self.others, &mut self.context, &mut self.closers]
             .into_iter()
-            .flat_map(|kept| kept.lines)
-            .chain([self.latest, self.open].into_iter().flat_map(|kept| kept.0.into_values()))
-            .chain([self.recent_routine, self.recent_others].into_iter().flat_map(|it| it.lines))
+            .flat_map(|kept| kept.lines.drain(..))
+            .chain(latest.map(|(_, line)| line))
+            .chain(recent.into_iter().flat_map(|kept| kept.lines.drain(..)))
             .collect();
         lines.sort_unstable_by_key(|line| line.index);
 
@@ -275,7 +283,7 @@ mod tests {
     }
 
     fn abridge(output: &str, chunk: usize) -> (String, u64) {
-        let (mut abridger, mut log) = (Abridger::new(ROUTINE).unwrap(), Vec::new());
+        let (mut abridger, mut log) = (Abridger::new(Some(ROUTINE), None).unwrap(), Vec::new());
         output.as_bytes().chunks(chunk).for_each(|chunk| log.extend(abridger.feed(chunk)));
         let Remainder { bytes, lost } = abridger.finish();
         (String::from_utf8([log, bytes].concat()).unwrap(), lost)
@@ -326,6 +334,15 @@ mod tests {
     fn another_line_stays_with_the_lines_before_it() {
         let middle = ["step 1\n", &steps(1000 * LINES_BEFORE), "begin 2\nfault\nend 2\n"].concat();
         assert_eq!(kept("", &middle), ["begin 2", "fault", "end 2"]);
+    }
+
+    #[test]
+    fn a_flood_meets_the_cap_with_no_pattern_too() {
+        let mut abridger = Abridger::new(None, Some(1 << 20)).unwrap();
+        let output = ["first\n", &steps(OTHERS + 4 * END), "last\n"].concat();
+        assert!(abridger.feed(output.as_bytes()).starts_with(b"first\n"));
+        let Remainder { bytes, lost } = abridger.finish();
+        assert!(lost > 0 && bytes.len() < OTHERS + 2 * END && bytes.ends_with(b"last\n"));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use hrr_pipe_sdk::{Ending, Lines};
 
-use super::abridge::Abridger;
+use super::abridge::{Abridger, Remainder};
 use crate::files;
 
 /// The kind of the fact, and the word in our own line, that casts doubt on a log. It rules out a
@@ -18,7 +18,7 @@ pub(crate) struct LiveLog<'a> {
     path: &'a Path,
     /// After a failed write the replay goes on, for the parsers alone.
     file: io::Result<File>,
-    abridger: Option<Abridger>,
+    abridger: Abridger,
     lines: Lines,
     last_line: u64,
     is_mid_line: bool,
@@ -34,14 +34,14 @@ pub(crate) struct ClosedLog {
 }
 
 impl<'a> LiveLog<'a> {
-    pub fn create(path: &'a Path, abridger: Option<Abridger>) -> Result<Self, String> {
+    pub fn create(path: &'a Path, abridger: Abridger) -> Result<Self, String> {
         let file = Ok(files::create_private(path).map_err(|error| cannot_write(path, &error))?);
         Ok(Self { path, file, abridger, lines: Lines::default(), last_line: 0, is_mid_line: false })
     }
 
     /// Returns the part of `chunk` that was written now.
     pub fn append<'c>(&mut self, chunk: &'c [u8]) -> &'c [u8] {
-        let kept = self.abridger.as_mut().map_or(chunk, |abridger| abridger.feed(chunk));
+        let kept = self.abridger.feed(chunk);
         self.write(kept);
         kept
     }
@@ -57,8 +57,7 @@ impl<'a> LiveLog<'a> {
 
     /// Ends the log with our own lines, so that the saved log gives the same verdict.
     pub fn close(mut self, ending: Ending, remarks: &[String], input_changed: bool) -> ClosedLog {
-        let remainder = self.abridger.take().map(Abridger::finish);
-        let (mut rest, lost) = remainder.map_or((Vec::new(), 0), |it| (it.bytes, it.lost));
+        let Remainder { bytes: mut rest, lost } = self.abridger.finish();
         self.write(&rest);
         let doubts = [
             (lost > 0).then_some("the log outgrew its cap, and a line left out may hold a fault"),
@@ -98,7 +97,7 @@ mod tests {
         let (output, folder) = (b"a\r\nb\rc\n\nd", tempfile::tempdir().unwrap());
         for cut in 0..=output.len() {
             let path = folder.path().join(cut.to_string());
-            let mut log = LiveLog::create(&path, None).unwrap();
+            let mut log = LiveLog::create(&path, Abridger::new(None, None).unwrap()).unwrap();
             log.append(&output[..cut]);
             log.append(&output[cut..]);
             assert_eq!(log.close(Ending::Exited { status: 0 }, &[], false).marker_line, 6, "{cut}");

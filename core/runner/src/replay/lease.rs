@@ -1,9 +1,10 @@
 //! The GPUs that a replayer holds.
 
-use hrr_pipe_sdk::{Device, Devices, Result, text};
+use hrr_pipe_sdk::{Device, Devices, Result};
 
 use super::locks::{self, Locks};
 use super::turn::Turn;
+use super::wait;
 use crate::observer::Observer;
 
 /// The default one holds nothing.
@@ -34,8 +35,7 @@ impl Lease {
             return Ok(false);
         }
         let Some(locks) = locks::take(devices)? else {
-            observer.status(&waiting_for(devices));
-            return locks::wait(devices).map(|()| false);
+            return wait::until_free(devices, observer).map(|()| false);
         };
         self.devices.clone_from(&devices.candidates);
         self.locks = locks;
@@ -60,10 +60,4 @@ impl Lease {
             self.turn = Some(Turn::wait(&self.devices));
         }
     }
-}
-
-fn waiting_for(devices: &Devices) -> String {
-    let names: Vec<_> = devices.candidates.iter().map(|device| device.name.as_str()).collect();
-    let wanted = text::counted(devices.wanted.max(1) as u64, "GPU", "GPUs");
-    format!("waiting for {wanted} that other runs hold, among {}", names.join(", "))
 }

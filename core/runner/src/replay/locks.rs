@@ -1,19 +1,48 @@
 //! Keeps two runs off one GPU, with file locks that die with their holder.
 
+use std::collections::BTreeMap;
 use std::fs::{File, Permissions, TryLockError};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use hrr_pipe_sdk::{Device, Devices, Result, Stop};
-use hrr_pipe_supervise::interrupt;
 use rustix::fs::{Mode, OFlags};
+
+/// Who had each lock when any thread last tried it. A batch's jobs thus share one limit on a wait.
+static HOLDERS: Mutex<BTreeMap<PathBuf, Holder>> = Mutex::new(BTreeMap::new());
+
+fn holders() -> MutexGuard<'static, BTreeMap<PathBuf, Holder>> {
+    HOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(PartialEq)]
+enum Holder {
+    Us,
+    OthersSince(Instant),
+}
+
+#[derive(Debug)]
+struct Lock {
+    file: File,
+    path: PathBuf,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let mut holders = holders();
+        // Closing would not do, while a child that is being started still shares the file.
+        let _ = self.file.unlock();
+        holders.remove(&self.path);
+    }
+}
 
 /// The locks of the GPUs in use.
 #[derive(Debug, Default)]
 pub(super) struct Locks {
-    files: Vec<File>,
+    files: Vec<Lock>,
 }
 
 impl Locks {
@@ -60,14 +89,17 @@ pub(super) fn take(devices: &mut Devices) -> Result<Option<Locks>> {
     Ok(Some(Locks { files }))
 }
 
-/// Returns when [`take`] would succeed, or on an interrupt.
-pub(super) fn wait(devices: &Devices) -> Result<()> {
-    // Runs that look at the same moment see each other's probes as locks, so each has its own period.
-    let period = Duration::from_millis(100 + u64::from(std::process::id() % 64));
-    while interrupt::pending().is_none() && take(&mut devices.clone())?.is_none() {
-        std::thread::sleep(period);
+/// Whether this process holds the device's lock.
+pub(super) fn is_ours(device: &Device) -> bool {
+    device.lock.as_deref().is_some_and(|path| holders().get(path) == Some(&Holder::Us))
+}
+
+/// For how long other processes have been seen to hold the device's lock, if they do.
+pub(super) fn held_by_others(device: &Device) -> Option<Duration> {
+    match holders().get(device.lock.as_deref()?)? {
+        Holder::OthersSince(start) => Some(start.elapsed()),
+        Holder::Us => None,
     }
-    Ok(())
 }
 
 fn held<'a>(devices: impl Iterator<Item = &'a Device>) -> Result<Vec<bool>> {
@@ -78,11 +110,20 @@ fn held<'a>(devices: impl Iterator<Item = &'a Device>) -> Result<Vec<bool>> {
 }
 
 /// The lock, or none if another run holds it.
-fn try_lock(path: &Path) -> Result<Option<File>> {
-    let locked = open_shared(path).and_then(|file| match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
+fn try_lock(path: &Path) -> Result<Option<Lock>> {
+    let locked = open_shared(path).and_then(|file| {
+        let mut holders = holders();
+        match file.try_lock() {
+            Ok(()) => {
+                holders.insert(path.to_owned(), Holder::Us);
+                Ok(Some(Lock { file, path: path.to_owned() }))
+            }
+            Err(TryLockError::WouldBlock) => {
+                holders.entry(path.to_owned()).or_insert(Holder::OthersSince(Instant::now()));
+                Ok(None)
+            }
+            Err(TryLockError::Error(error)) => Err(error),
+        }
     });
     locked.map_err(|error| {
         let path = path.display();

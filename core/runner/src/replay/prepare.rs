@@ -79,7 +79,12 @@ impl Preparation<'_> {
         let stage = self.pipeline.of_role(role).next_back();
         let (id, title) =
             stage.map_or((role.to_string(), "runner".into()), |s| (s.id().into(), s.title()));
-        self.troubles.fail(format!("{title} failed: {stop}"));
+        match &stop {
+            Stop::Skip { reason, .. } if role == Role::Select => {
+                self.troubles.skipped.push((role, reason.clone()));
+            }
+            _ => self.troubles.fail(format!("{title} failed: {stop}")),
+        }
         self.halts.push(Halt { stage: id, stop });
     }
 
@@ -87,7 +92,9 @@ impl Preparation<'_> {
         let mut promised: Vec<String> = Vec::new();
         for stage in self.pipeline.stages_mut() {
             let info = stage.info();
-            let awaited = info.uses.iter().filter(|slot| promised.contains(slot));
+            // A second selector may build on the choice of the first, without saying so.
+            let refined = info.gives.iter().filter(|_| !self.halts.is_empty());
+            let awaited = info.uses.iter().chain(refined).filter(|slot| promised.contains(slot));
             let lacking =
                 info.needs.iter().chain(awaited).find(|slot| !case.slots.has(slot)).cloned();
             promised.extend(info.gives.iter().cloned());

@@ -138,7 +138,7 @@ impl<'a> Replayer<'a> {
     ) -> Result<Replay<'p>, String> {
         let bad_pattern = |error: regex::Error| format!("bad pattern: {error}");
         let mut watch = Watch::new(plan, may_relaunch).map_err(bad_pattern)?;
-        let abridger = plan.routine.as_deref().map(Abridger::new).transpose();
+        let abridger = Abridger::new(plan.routine.as_deref(), plan.keep_whole);
         let abridger = abridger.map_err(bad_pattern)?;
         let (work_dir, source) = (self.work_dir.path()?, path.display().to_string());
         self.observer.status(&announcement(case, &source));

@@ -43,6 +43,7 @@ pub(crate) fn read(
     let deciding = if has_other_evidence { &saved.logs } else { &workload.logs };
     let blank = BTreeSet::from_iter([saved.blank, workload.blank].concat());
     if let Some(log) = deciding.first()
+        && !request.allow_empty_logs
         && deciding.iter().all(|log| blank.contains(&log.source))
     {
         return Err(Error::Failed(format!(

@@ -5,12 +5,13 @@ use std::path::Path;
 use hrr_pipe_sdk::{Case, Judged, Origin, Plan};
 use hrr_pipe_supervise::interrupt;
 
+use super::retry::reusable_replays;
 use super::state::{Replays, Run};
 use super::stored;
 use crate::error::{Error, check_interrupt};
 use crate::files::WorkDir;
 use crate::journal::Recorder;
-use crate::journal::stored::{Pass, StoredReplay};
+use crate::journal::stored::Pass;
 use crate::listener::Listener;
 use crate::observer::Observer;
 use crate::replay::{CouldNotRun, Ready, Replayer};
@@ -25,7 +26,7 @@ pub(crate) fn replay_case(
 ) -> Result<Replays, Error> {
     let reusable = reusable_replays(earlier, run.position, &case.name);
     let folder = run.listener.folder().map(Path::to_owned).unwrap_or_default();
-    let mut replays = stored::judge_replays(run, &folder, reusable)?;
+    let mut replays = stored::judge_replays(run, &folder, reusable.iter().copied())?;
     if let Some(last) = reusable.last() {
         let stored_case = last.prepared.state.read()?;
         if stored_case.slots.need().is_ok_and(|plan| is_complete(&replays, &plan)) {
@@ -99,15 +100,6 @@ fn replay_once(
 fn report_notes_since(run: &mut Run<Recorder>, known: usize) {
     let notes = run.troubles.notes.split_off(known);
     run.note(notes);
-}
-
-/// The longest series that any pass has for a case.
-fn reusable_replays<'a>(passes: &'a [Pass], position: u32, name: &str) -> &'a [StoredReplay] {
-    let series = passes.iter().filter_map(|pass| Some(&pass.cases.get(&position)?.replays[..]));
-    let is_of_case =
-        |replay: &StoredReplay| replay.prepared.state.read().is_ok_and(|case| case.name == name);
-    let longest = series.max_by_key(|replays| replays.len());
-    longest.filter(|replays| replays.first().is_some_and(is_of_case)).unwrap_or_default()
 }
 
 fn is_complete(replays: &Replays, plan: &Plan) -> bool {

@@ -19,6 +19,8 @@ pub struct Request {
     pub no_replay: bool,
     /// A log that cannot be opened is a note, as long as something else can be read.
     pub allow_missing_logs: bool,
+    /// Logs that are all empty give no verdict, and no error.
+    pub allow_empty_logs: bool,
 }
 
 impl Request {
@@ -39,8 +41,17 @@ pub struct Completed {
     pub skipped: Vec<(Role, String)>,
     /// Each block of a replay, with its reason.
     pub blocks: Vec<(FaultClass, String)>,
+    /// A replay failed for a reason of the machine's, so another may do better.
+    pub machine_failed: bool,
     /// The folder in which the run is stored, if it is.
     pub stored: Option<PathBuf>,
+}
+
+impl Completed {
+    /// Whether a replay was skipped for lack of a GPU.
+    pub fn had_no_gpu(&self) -> bool {
+        self.skipped.iter().any(|(role, _)| *role == Role::Select)
+    }
 }
 
 impl From<Finding> for Completed {
@@ -50,6 +61,7 @@ impl From<Finding> for Completed {
             failures: Vec::new(),
             skipped: Vec::new(),
             blocks: Vec::new(),
+            machine_failed: false,
             stored: None,
         }
     }

@@ -7,6 +7,7 @@ use hrr_pipe_sdk::{Case, Fact, Judged, JudgedCase, Log, Opened, Origin, Results}
 
 use super::merge::merge;
 use super::request::Completed;
+use super::retry::is_machine_failure;
 use crate::error::{Error, check_interrupt};
 use crate::input::OpenInput;
 use crate::installation::Installation;
@@ -54,6 +55,7 @@ pub(crate) struct Run<'a, L> {
     pub(super) position: u32,
     /// By any verdict, since the one that leads is known only after the merge.
     cited: Vec<Fact>,
+    machine_failed: bool,
 }
 
 impl<'a, L: Listener> Run<'a, L> {
@@ -73,6 +75,7 @@ impl<'a, L: Listener> Run<'a, L> {
             earlier: None,
             position: 0,
             cited,
+            machine_failed: false,
         }
     }
 
@@ -86,7 +89,10 @@ impl<'a, L: Listener> Run<'a, L> {
 
     pub(super) fn judge_replay(&mut self, case: &Case, log: Log, end: &ReplayEnd) -> Judged {
         self.listener.parsed(&log);
-        self.judge(Origin::Replay, |judge| judge.replay(case, log, end))
+        let judged = self.judge(Origin::Replay, |judge| judge.replay(case, log, end));
+        self.machine_failed |=
+            judged.origin == Origin::Replay && is_machine_failure(&judged.finding);
+        judged
     }
 
     fn judge(&mut self, origin: Origin, ask: impl FnOnce(Judge) -> Verdict) -> Judged {
@@ -160,6 +166,7 @@ impl<'a, L: Listener> Run<'a, L> {
         notes.into_iter().chain(left_out).chain(printed).for_each(|note| finding.note(note));
         self.input.restore_original_paths(&mut finding);
         self.listener.concluded(&finding);
-        Completed { finding, failures, skipped, blocks, stored: None }
+        let machine_failed = self.machine_failed;
+        Completed { finding, failures, skipped, blocks, machine_failed, stored: None }
     }
 }

@@ -78,10 +78,10 @@ fn earlier_verdicts(pass: &Pass) -> Result<EarlierVerdicts, Error> {
 }
 
 /// The listener hears of each replay as of a new one, so that every pass stands alone.
-pub(super) fn judge_replays(
+pub(super) fn judge_replays<'a>(
     run: &mut Run<impl Listener>,
     folder: &Path,
-    stored: &[StoredReplay],
+    stored: impl IntoIterator<Item = &'a StoredReplay>,
 ) -> Result<Replays, Error> {
     let mut replays = Replays::default();
     for StoredReplay { prepared, replayed, parsed } in stored {

@@ -21,6 +21,8 @@ pub struct Devices {
     pub wanted: usize,
     /// The user chose these, so another architecture than the capture's does not block.
     pub named: bool,
+    /// Seconds to wait while other processes hold them. None waits for ever.
+    pub wait: Option<u64>,
 }
 
 impl Slot for Devices {

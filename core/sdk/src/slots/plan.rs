@@ -42,10 +42,13 @@ pub struct Plan {
     pub relaunch: Option<String>,
     /// How many fresh processes at most. The last goes on regardless.
     pub relaunches: u32,
-    /// A line that may be left out of the middle of a long log. With no pattern, the whole log is
-    /// kept. The latest line for each text of the group `latest` stays. So does a line with the
-    /// group `opens`, unless one with the same text in `closes` is left out too.
+    /// A line that may be left out of the middle of a long log. The latest line for each text of
+    /// the group `latest` stays. So does a line with the group `opens`, unless one with the same
+    /// text in `closes` is left out too.
     pub routine: Option<String>,
+    /// How many bytes at the start of the log are kept whole. By default 4 MiB, or 64 MiB with no
+    /// `routine`. Of the rest, about 25 MiB are kept, the end among them.
+    pub keep_whole: Option<u64>,
     /// Lines to add to the log, for what a verdict must know and the tool does not print. A saved
     /// log is then judged as the live one was.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,19 +1,26 @@
-//! A batch as one page, with a link to each archive's own report.
+//! A batch as one page, with a link to each job's own report.
 
 use hrr_pipe_sdk::{Batch, BatchEntry, GroupStatus};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::overview::{self, Overview, Row, Table};
+use super::names::ShortNames;
+use super::overview::{self, Overview, Row};
 use crate::html::{page, parts};
+use crate::wording;
 
 /// With these encoded, a path can be read as nothing but a path.
 const NOT_IN_A_LINK: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
+const KERNEL_LIMIT: usize = 110;
+/// How many hosts and GPUs are shown unfolded.
+const LOCATIONS: usize = 5;
+
 pub fn render(batch: &Batch) -> String {
-    let Overview { headline, comparison, emulation, tables, errors, undecided, passed } =
-        Overview::new(batch);
+    let overview = Overview::new(batch);
+    let names = overview.short_names(KERNEL_LIMIT);
+    let Overview { headline, comparison, emulation, tables, locations, lists, passed } = overview;
     let tone = match () {
         () if batch.groups.iter().any(|group| group.count > 0) => "bad",
         () if passed.len() < batch.findings.len() || emulation.is_some() => "unsure",
@@ -25,20 +32,25 @@ pub fn render(batch: &Batch) -> String {
             @if let Some(comparison) = comparison { p.lead { (comparison) } }
             @if let Some(emulation) = emulation { p.lead { (parts::prose(&emulation)) } }
         }
-        @for table in &tables { (section(table)) }
-        @if !errors.is_empty() {
+        @if let Some(warnings) = parts::bullets(&wording::limited(batch.warnings.iter().cloned())) {
+            section { h2 { (overview::WARNINGS) } (warnings) }
+        }
+        @if !locations.is_empty() { (by_location(&locations)) }
+        @for table in &tables {
             section {
-                h2 { (overview::ERRORS) }
-                ul {
-                    @for (entry, error) in errors { li { (link(entry)) ": " (parts::prose(error)) } }
-                }
+                h2 { (table.title) }
+                @if let Some(caveat) = table.caveat { p.aside { (caveat) } }
+                @for row in &table.rows { (article(row, &names)) }
             }
         }
-        @if !undecided.is_empty() {
+        @for list in &lists {
             section {
-                h2 { (overview::UNDECIDED) }
-                @for (reason, entries) in undecided {
-                    article { p { (parts::prose(reason)) } (folded(&entries, link)) }
+                h2 { (list.title) }
+                @for (words, entries) in &list.items {
+                    article {
+                        p { (parts::prose(words)) }
+                        @if let [only] = entries[..] { p { (link(only)) } } @else { (folded(entries, link)) }
+                    }
                 }
             }
         }
@@ -48,24 +60,38 @@ pub fn render(batch: &Batch) -> String {
     page(&headline, &body)
 }
 
-fn section(table: &Table) -> Markup {
+fn by_location(locations: &[(String, u64)]) -> Markup {
+    let (shown, rest) = locations.split_at(locations.len().min(LOCATIONS));
+    let most = shown.first().map_or(1, |(_, count)| *count);
+    let rows = |locations: &[(String, u64)]| {
+        let row = |(place, count): &(String, u64)| {
+            (
+                None,
+                [parts::prose(place), html! { progress value=(count) max=(most) {} " " (count) }],
+            )
+        };
+        parts::table(["Where", "Failures"], locations.iter().map(row))
+    };
     html! {
         section {
-            h2 { (table.title) }
-            @if let Some(caveat) = table.caveat { p.aside { (caveat) } }
-            @for row in &table.rows { (article(row)) }
+            h2 { (overview::BY_LOCATION) }
+            (rows(shown))
+            @if !rest.is_empty() { details { summary { (rest.len()) " more" } (rows(rest)) } }
         }
     }
 }
 
-fn article(row: &Row) -> Markup {
+fn article(row: &Row, names: &ShortNames) -> Markup {
     let Row { group, example, archives } = row;
+    let details = row.details().into_iter().map(|(label, words)| (label, Some(words)));
     html! {
         article {
             h3 {
                 @if !archives.is_empty() { span.badge.bad { (archives.len()) } " " }
                 (group.fault_class)
-                @if let Some(kernel) = row.kernel() { " in " (parts::brief(kernel)) }
+                @if let Some(kernel) = row.kernel() {
+                    " in " code title=[(names.of(kernel) != kernel).then_some(kernel)] { (names.of(kernel)) }
+                }
                 @if let Some(status) = row.status() {
                     " " span.tag.bad[group.status == Some(GroupStatus::New)] { (status) }
                 }
@@ -77,6 +103,7 @@ fn article(row: &Row) -> Markup {
                     None => { code { (group.example) } " in the baseline" }
                 }
             }
+            @if let Some(details) = parts::facts(details) { (details) }
             @if archives.len() > 1 {
                 (folded(archives, if row.kernel().is_some() { link } else { with_verdict }))
             }
@@ -87,7 +114,7 @@ fn article(row: &Row) -> Markup {
 fn folded(entries: &[&BatchEntry], show: fn(&BatchEntry) -> Markup) -> Markup {
     html! {
         details {
-            summary { (overview::archives(entries.len() as u64)) }
+            summary { (overview::jobs(entries.len() as u64)) }
             ul { @for entry in entries { li { (show(entry)) } } }
         }
     }

@@ -1,35 +1,32 @@
 //! A batch as Markdown, for a ticket or a job's summary page.
 
-use hrr_pipe_sdk::{Batch, text};
+use hrr_pipe_sdk::Batch;
 
+use super::names::ShortNames;
 use super::overview::{self, Overview, Row, Table};
 use crate::markdown::{Page, code, prose};
 use crate::wording;
 
 const KERNEL_LIMIT: usize = 120;
-const HEADINGS: [&str; 7] =
-    ["Count", "Status", "Class", "Kernel", "Owner", "Example", "Its verdict"];
+const HEADINGS: [&str; 7] = ["Count", "Status", "Class", "Kernel", "Owner", "Example", "Details"];
 
 pub fn render(batch: &Batch) -> String {
     let overview = Overview::new(batch);
     let mut page = Page(format!("# HRR batch\n\n{}.\n", overview.headline));
-    page.0.extend(overview.comparison.map(|line| format!("{line}\n")));
-    page.0.extend(overview.emulation.map(|line| prose(&line) + "\n"));
-    page.0.extend(overview.tables.iter().map(table));
-
-    let errors = overview.errors.iter();
-    let errors = errors.map(|(entry, error)| format!("{}: {}", code(&entry.archive), prose(error)));
-    page.section(overview::ERRORS, wording::limited(errors));
-    let undecided = overview.undecided.iter().map(|(reason, entries)| match entries.as_slice() {
-        [only] => format!("{}: {}", code(&only.archive), prose(reason)),
-        _ => format!("{}: {}", overview::archives(entries.len() as u64), prose(reason)),
-    });
-    page.section(overview::UNDECIDED, wording::limited(undecided));
+    page.0.extend(overview.comparison.iter().map(|line| format!("{line}\n")));
+    page.0.extend(overview.emulation.iter().map(|line| prose(line) + "\n"));
+    page.section(overview::WARNINGS, wording::limited(batch.warnings.iter().map(|it| prose(it))));
+    let names = overview.short_names(KERNEL_LIMIT);
+    page.0.extend(overview.tables.iter().map(|it| table(it, &names)));
+    page.section(overview::BY_LOCATION, overview.location_lines().iter().map(|it| prose(it)));
+    for list in &overview.lists {
+        page.section(list.title, list.lines(|path| code(path), prose));
+    }
     page.0
 }
 
-fn table(table: &Table) -> String {
-    let rows: Vec<_> = table.rows.iter().map(cells).collect();
+fn table(table: &Table, names: &ShortNames) -> String {
+    let rows: Vec<_> = table.rows.iter().map(|row| cells(row, names)).collect();
     let mut used = [false; HEADINGS.len()];
     for row in &rows {
         used.iter_mut().zip(row).for_each(|(used, cell)| *used |= !cell.is_empty());
@@ -47,15 +44,17 @@ fn table(table: &Table) -> String {
     text
 }
 
-fn cells(row: &Row) -> [String; HEADINGS.len()] {
+fn cells(row: &Row, names: &ShortNames) -> [String; HEADINGS.len()] {
     let summary = row.summary().filter(|_| row.kernel().is_none());
+    let details =
+        row.details().into_iter().map(|(label, words)| format!("**{label}:** {}", prose(&words)));
     [
         row.archives.len().to_string(),
         row.status().unwrap_or_default(),
         code(&row.group.fault_class),
-        row.kernel().map(|name| code(text::clip(name, KERNEL_LIMIT))).unwrap_or_default(),
+        row.kernel().map(|name| code(names.of(name))).unwrap_or_default(),
         row.group.owner.to_string(),
         code(&row.group.example),
-        summary.map(prose).unwrap_or_default(),
+        summary.map(prose).into_iter().chain(details).collect::<Vec<_>>().join(" "),
     ]
 }

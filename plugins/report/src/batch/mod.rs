@@ -2,6 +2,7 @@
 
 mod html;
 mod markdown;
+mod names;
 mod overview;
 mod terminal;
 #[cfg(test)]

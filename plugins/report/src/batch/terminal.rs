@@ -7,6 +7,7 @@ use anstyle::{AnsiColor, Style};
 use hrr_pipe_sdk::{Batch, GroupStatus, text};
 use tabwriter::TabWriter;
 
+use super::names::ShortNames;
 use super::overview::{self, Overview, Row, Table};
 use crate::terminal::{BOLD, DIM, LITERAL, Screen};
 use crate::wording;
@@ -21,22 +22,21 @@ pub fn render(batch: &Batch, colour: bool) -> String {
     let overview = Overview::new(batch);
     let mut screen = Screen { text: String::new(), colour };
     screen.text += &format!("{}\n", screen.paint(BOLD, &overview.headline));
-    screen.text.extend(overview.comparison.map(|line| line + "\n"));
-    screen.text.extend(overview.emulation.map(|line| text::escape(&line) + "\n"));
+    screen.text.extend(overview.comparison.iter().map(|line| format!("{line}\n")));
+    screen.text.extend(overview.emulation.iter().map(|line| text::escape(line) + "\n"));
     let folder = common_folder(batch).filter(|_| !overview.tables.is_empty());
     if let Some(folder) = folder {
         screen.text += &format!("{}\n", screen.paint(DIM, &format!("In {}", folder.display())));
     }
+    screen.list(overview::WARNINGS, &wording::limited(batch.warnings.iter().cloned()));
+    let names = overview.short_names(KERNEL_LIMIT);
     for table in &overview.tables {
-        screen.section(table.title, "", lines(table, folder, &screen));
+        screen.section(table.title, "", lines(table, folder, &names, &screen));
     }
-    let errors = overview.errors.iter().map(|(entry, error)| format!("{}: {error}", entry.archive));
-    screen.list(overview::ERRORS, &wording::limited(errors));
-    let undecided = overview.undecided.iter().map(|(reason, entries)| match entries.as_slice() {
-        [only] => format!("{}: {reason}", only.archive),
-        _ => format!("{}: {reason}", overview::archives(entries.len() as u64)),
-    });
-    screen.list(overview::UNDECIDED, &wording::limited(undecided));
+    screen.list(overview::BY_LOCATION, &overview.location_lines());
+    for list in &overview.lists {
+        screen.list(list.title, &list.lines(str::to_owned, str::to_owned));
+    }
     screen.text
 }
 
@@ -49,8 +49,8 @@ fn common_folder(batch: &Batch) -> Option<&Path> {
     paths.try_fold(first, narrow).filter(|folder| folder.parent().is_some())
 }
 
-fn lines(table: &Table, folder: Option<&Path>, screen: &Screen) -> Vec<String> {
-    let rows: Vec<_> = table.rows.iter().map(|row| cells(row, folder)).collect();
+fn lines(table: &Table, folder: Option<&Path>, names: &ShortNames, screen: &Screen) -> Vec<String> {
+    let rows: Vec<_> = table.rows.iter().map(|row| cells(row, folder, names)).collect();
     let mut aligned = align(&rows, screen).into_iter();
     let mut lines = Vec::from_iter(table.caveat.map(str::to_owned));
     lines.extend(aligned.next());
@@ -58,7 +58,9 @@ fn lines(table: &Table, folder: Option<&Path>, screen: &Screen) -> Vec<String> {
         lines.push(line);
         // With no kernel, the class alone says too little.
         let summary = row.summary().filter(|_| row.kernel().is_none());
-        lines.extend(summary.map(|summary| format!("       {}", screen.paint(DIM, summary))));
+        let details = row.details().into_iter().map(|(label, words)| format!("{label}: {words}"));
+        let remarks = summary.map(str::to_owned).into_iter().chain(details);
+        lines.extend(remarks.map(|remark| format!("       {}", screen.paint(DIM, &remark))));
     }
     lines
 }
@@ -82,7 +84,7 @@ fn align(rows: &[[Cell; HEADINGS.len()]], screen: &Screen) -> Vec<String> {
     String::from_utf8_lossy(&text).lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
-fn cells(row: &Row, folder: Option<&Path>) -> [Cell; HEADINGS.len()] {
+fn cells(row: &Row, folder: Option<&Path>, names: &ShortNames) -> [Cell; HEADINGS.len()] {
     let is_new = row.group.status == Some(GroupStatus::New);
     let example = Path::new(&row.group.example);
     let example = folder.and_then(|folder| example.strip_prefix(folder).ok()).unwrap_or(example);
@@ -94,7 +96,7 @@ fn cells(row: &Row, folder: Option<&Path>) -> [Cell; HEADINGS.len()] {
             row.status().unwrap_or_default(),
         ),
         (plain, row.group.fault_class.to_string()),
-        (LITERAL, text::clip(row.kernel().unwrap_or_default(), KERNEL_LIMIT)),
+        (LITERAL, names.of(row.kernel().unwrap_or_default()).to_owned()),
         (plain, row.group.owner.to_string()),
         (plain, example.display().to_string()),
     ]

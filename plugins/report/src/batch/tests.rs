@@ -34,8 +34,8 @@ fn the_table_sets_each_kind_of_failure_against_the_baseline() {
     entries.push(BatchEntry::new("e.hrr", Finding::default()));
     entries.push(BatchEntry::failed("f.hrr", "no such file"));
     let expected = "\
-205 archives: 202 failed, 1 passed, 1 with no verdict, 1 could not be triaged
-Kinds of failure, against a baseline of 2 archives: 1 new, 1 still there, 1 not seen.
+205 jobs: 202 failed, 1 passed, 1 with no verdict, 1 could not be triaged
+Kinds of failure, against a baseline of 2 jobs: 1 new, 1 still there, 1 not seen.
 
 Failures by kernel
   Count  Status               Class                  Kernel  Owner     Example
@@ -63,6 +63,30 @@ No verdict
 }
 
 #[test]
+fn each_job_is_counted_once_and_a_bad_card_stands_out() {
+    let on = |host: &str, kernel| {
+        let mut entry = fault(&format!("{host}-{kernel}"), kernel);
+        entry.finding.host = Some(host.into());
+        entry.finding.gpu_index = Some(3);
+        entry
+    };
+    let mut entries = vec![on("n1", "gemm"), on("n2", "gemm"), on("n2", "scan")];
+    entries[0].error = Some("a stage failed".into());
+    let mut unreproduced = entry("a", FaultClass::REPLAY_PASS, Owner::Unknown, None);
+    unreproduced.finding.matches_workload = Some(false);
+    entries.push(unreproduced);
+    for (format, line) in [
+        ("text", "4 jobs: 3 failed, 1 not reproduced\n"),
+        ("text", "Where: 1 on `n1` GPU 3, 1 on `n2` GPU 3\n"),
+        ("markdown", "## Failures by host and GPU\n- `n2` GPU 3: 2 failures\n"),
+        ("html", "triaged only in part"),
+    ] {
+        let report = render(entries.clone(), None, format);
+        assert!(report.contains(line), "{report}");
+    }
+}
+
+#[test]
 fn junit_fails_a_test_case_only_where_the_workload_may_be_at_fault() {
     let cases = [
         (fault("a", "k"), "<failure"),
@@ -83,6 +107,7 @@ fn junit_fails_a_test_case_only_where_the_workload_may_be_at_fault() {
 fn paths_and_kernel_names_stay_text_in_every_format() {
     let mut odd = fault(ODD, ODD);
     odd.page = Some(format!("javascript:{ODD}"));
+    odd.finding.host = Some(ODD.into());
     let entries = vec![odd, BatchEntry::failed(ODD, ODD)];
     for (format, _) in FORMATS {
         let report = render(entries.clone(), None, format);
