@@ -246,3 +246,24 @@ pub fn job(folder: &Path, ranks: u64, logs: u64) -> PathBuf {
     std::fs::write(folder.join("all.log"), texts.concat()).unwrap();
     folder.join("all.log")
 }
+
+/// Replays with no selector, and so on any machine.
+pub const PIPELINE_WITHOUT_GPU: &str = "extends = 'offline.toml'
+[[stage]]\nid = 'discover'\nuse = 'hrr/discover'
+[[stage]]\nid = 'replay'\nuse = 'hrr/replay'\n";
+
+/// For the stand-in of playback: three launches raise an index, and the last one overruns with it.
+/// If they do so through a global, no argument tells them from the other launches of their kernel.
+pub fn three_that_matter(process: &mut Process, launches: u64, by_global: bool) {
+    let [table, index, other] = [1 << 20, 64, 64].map(|size| process.malloc(size));
+    for n in 1..launches {
+        let matters = [launches / 7, launches / 3, launches * 4 / 5].contains(&n);
+        let buffer = match (matters, by_global) {
+            (false, _) => other,
+            (true, false) => index,
+            (true, true) => 0,
+        };
+        process.launch(Kernel::new("counts").args([Arg::pointer(buffer), Arg::int(n as i32)]));
+    }
+    process.launch(Kernel::new("indexes").args([table, index].map(Arg::pointer)));
+}

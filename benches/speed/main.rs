@@ -51,6 +51,12 @@ fn main() {
     bench.runs("100,000 distinct kernels", 100_000, inputs::distinct_kernels);
     bench.runs("100,000 streams in a chain", 100_000, inputs::chained_streams);
     bench.runs("a graph launched a million times", MB, inputs::graph_launches);
+    let slice = "shrink default.toml --no-replay --workload-log input.log --out small";
+    bench.archive("shrink: a slice of 10 million events", slice, 10 * MB, inputs::inference);
+    for launches in [200, 2000, 20_000] {
+        bench.replays(&format!("shrink: 3 of {launches} launches"), launches, false);
+        bench.replays(&format!("shrink: the same by a global, {launches}"), launches, true);
+    }
     bench.start_up("analyze: 2 KB log, against a bare Python");
     bench.plugin("plugin: a classifier adds to a 2 KB log", 2000, "classify");
     bench.plugin("plugin: a parser adds to a 200 MB log", 200 * MB, "parse");
@@ -146,6 +152,19 @@ impl Bench {
         );
     }
 
+    /// How many replays a search takes, with the stand-in for playback.
+    fn replays(&self, row: &str, launches: u64, by_global: bool) {
+        let Some(folder) = self.folder(row) else { return };
+        let folder = folder.path();
+        inputs::archive(folder, |process| inputs::three_that_matter(process, launches, by_global));
+        std::fs::write(folder.join("no-gpu.toml"), inputs::PIPELINE_WITHOUT_GPU).unwrap();
+        let mut shrink = hrr_pipe(folder, "shrink no-gpu.toml input.hrr --out small --format json");
+        shrink.env("HRR_PLAYBACK", stand_in()).env("STAND_IN_RECORDS", folder.join("records"));
+        let report: serde_json::Value =
+            serde_json::from_slice(&shrink.output().unwrap().stdout).unwrap();
+        println!("{row:56} {} replays leave {}", report["replays"], report["after"]["launches"]);
+    }
+
     /// The wall time that one more stage, from a library, adds to a run.
     fn plugin(&self, row: &str, bytes: u64, role: &str) {
         let Some(folder) = self.folder(row) else { return };
@@ -176,8 +195,16 @@ fn hrr_pipe(folder: &Path, words: &str) -> Command {
 }
 
 fn site_plugin() -> PathBuf {
+    built(&["--package", "hrr-pipe-test-site"], "libhrr_pipe_test_site.so")
+}
+
+fn stand_in() -> PathBuf {
+    built(&["--package", "hrr-pipe-doubles", "--example", "playback"], "examples/playback")
+}
+
+fn built(target: &[&str], file: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--quiet", "--release", "--package", "hrr-pipe-test-site"]);
+    cargo.args(["build", "--quiet", "--release"]).args(target);
     assert!(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).status().unwrap().success());
-    Path::new(env!("CARGO_BIN_EXE_hrr-pipe")).with_file_name("libhrr_pipe_test_site.so")
+    Path::new(env!("CARGO_BIN_EXE_hrr-pipe")).with_file_name(file)
 }

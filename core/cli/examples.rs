@@ -31,6 +31,11 @@ const BY_COMMAND: &[Example] = &[
     ("Launches, with their arguments", "inspect crash.hrr launches --kernel gather"),
     ("The calls around one event", "inspect crash.hrr events --from 1800 --to 1910"),
     ("What was at an address, and who used it", "inspect crash.hrr --address 0x7f91da000000"),
+    ("Find the launches that matter", "shrink default.toml crash.hrr --out small --budget 2h"),
+    (
+        "An unverified cut, with no GPU",
+        "shrink default.toml crash.hrr --out small --no-replay --workload-log job.log",
+    ),
     ("Start, or go on where it stopped", "batch default.toml night/ --out results"),
     ("What is new since Monday?", "batch default.toml tuesday/ --out out/tue --baseline out/mon"),
     ("With each job's own log", "batch default.toml night/ --logs '*.out' --out results"),

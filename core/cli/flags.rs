@@ -68,7 +68,7 @@ pub struct ModeFlags {
     pub no_replay: bool,
     /// Do not wait for each launch. A race may then come back, but a fault is tied to no launch
     #[arg(long)]
-    no_sync: bool,
+    pub no_sync: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

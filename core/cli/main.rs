@@ -37,6 +37,7 @@ mod reclassify;
 mod run;
 mod schema;
 mod setup;
+mod shrink;
 mod slurm;
 mod stderr;
 mod table;
@@ -81,6 +82,8 @@ enum Command {
     Analyze(analyze::Analyze),
     /// Show what an archive holds, with no GPU and no ROCm
     Inspect(inspect::Inspect),
+    /// Cut a failing capture down to a minimal one, and a standalone HIP program
+    Shrink(shrink::Shrink),
     /// Triage many jobs, and group their failures
     Batch(Box<batch::Batch>),
     /// Judge a stored run or batch again, with no GPU and no replay
@@ -190,6 +193,7 @@ fn dispatch(cli: Cli) -> Result<Status, Error> {
         Command::Triage(command) => command.run(),
         Command::Analyze(command) => command.run(),
         Command::Inspect(command) => command.run(),
+        Command::Shrink(command) => command.run(),
         Command::Batch(command) => command.run(),
         Command::Reclassify(command) => command.run(),
         Command::Clean(command) => command.run(),

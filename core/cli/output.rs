@@ -142,6 +142,6 @@ impl Output {
     }
 }
 
-fn would_replace(what: &str, path: &Path) -> Error {
+pub fn would_replace(what: &str, path: &Path) -> Error {
     Error::failed(format!("the report would replace {what} {}; name another file", path.display()))
 }

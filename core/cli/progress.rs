@@ -1,11 +1,13 @@
-//! The progress of a run or a batch, on stderr.
+//! The progress of a run, a batch or a shrink, on stderr.
 
+use std::cell::Cell;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use hrr_pipe_batch::Progress;
 use hrr_pipe_runner::Observer;
 use hrr_pipe_sdk::text;
+use hrr_pipe_shrink::Size;
 
 use crate::console;
 use crate::stderr::{self, Bar};
@@ -89,6 +91,66 @@ impl Progress for BatchProgress {
 }
 
 impl Drop for BatchProgress {
+    fn drop(&mut self) {
+        stderr::show_bar(None);
+    }
+}
+
+/// Reports the first replays as a run does. For the many after them it has one bar, and a line for
+/// each better result.
+#[derive(Default)]
+pub struct ShrinkProgress {
+    /// The number of the replay in hand, once cuts are being tried.
+    replay: Cell<Option<u32>>,
+    /// Each replay would ask again.
+    has_confirmed: Cell<bool>,
+}
+
+impl Observer for ShrinkProgress {
+    fn status(&self, line: &str) {
+        match self.replay.get() {
+            Some(_) => tracing::info!("{line}"),
+            None => REPORTER.status(line),
+        }
+    }
+
+    fn blocked(&self, line: &str) {
+        REPORTER.status(line);
+    }
+
+    fn progress(&self, done: u64, total: u64) {
+        let Some(replay) = self.replay.get() else { return REPORTER.progress(done, total) };
+        let template = "{msg}: launch {pos} of {len} {wide_bar} {elapsed}";
+        let message = format!("replay {replay}");
+        stderr::show_bar(Some(Bar { template, done: done.min(total), total, message }));
+    }
+
+    fn replay_ended(&self) {
+        if self.replay.get().is_none() {
+            REPORTER.replay_ended();
+        }
+    }
+
+    fn confirm(&self, reason: &str) -> bool {
+        self.has_confirmed.set(self.has_confirmed.get() || REPORTER.confirm(reason));
+        self.has_confirmed.get()
+    }
+}
+
+impl hrr_pipe_shrink::Progress for ShrinkProgress {
+    fn trying(&self, replay: u32, launches: u64) {
+        self.replay.set(Some(replay));
+        self.progress(0, launches);
+    }
+
+    fn improved(&self, size: Size) {
+        let launches = text::counted(size.launches, "launch", "launches");
+        let (events, bytes) = (size.events, text::bytes(size.bytes));
+        REPORTER.status(&format!("it still fails with {launches}, {events} events and {bytes}"));
+    }
+}
+
+impl Drop for ShrinkProgress {
     fn drop(&mut self) {
         stderr::show_bar(None);
     }

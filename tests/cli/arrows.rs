@@ -61,6 +61,14 @@ fn dependencies_run_one_way() {
             "core/runner" => &["core/abi", "core/host", "core/sdk", "core/supervise"],
             "core/batch" => &["core/host", "core/runner", "core/sdk", "core/supervise"],
             "core/assistant" => &["core/analysis", "core/archive", "core/gpu-code", "core/sdk"],
+            "core/shrink" => &[
+                "core/analysis",
+                "core/archive",
+                "core/gpu-code",
+                "core/runner",
+                "core/sdk",
+                "core/supervise",
+            ],
             plugin if plugin.starts_with("plugins/") => {
                 assert!(uses.contains("core/sdk"), "{plugin}");
                 &["core/analysis", "core/archive", "core/gpu-code", "core/sdk", "core/supervise"]

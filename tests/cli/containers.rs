@@ -38,6 +38,16 @@ fn assert_no_container(m: &Machine) {
 }
 
 #[test]
+fn a_shrink_replays_its_cuts_in_the_container() {
+    let m = machine("docker");
+    m.archive(&["good", "faults", "good"]);
+    let report = m.json("shrink default.toml a.hrr --out small");
+    expect!(report, status: "minimal");
+    expect!(report["after"], launches: 1);
+    assert!(last_run(&m).contains("small/.shrink/scratch/cut-"), "{}", last_run(&m));
+}
+
+#[test]
 fn the_container_sees_only_the_archive_and_the_chosen_card() {
     let m = machine("docker");
     let process = m.archive(&["good", "faults"]);

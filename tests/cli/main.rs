@@ -49,6 +49,7 @@ mod preflight;
 mod processes;
 mod recorded;
 mod replays;
+mod shrink;
 mod sites;
 mod slurm;
 mod snapshots;

@@ -29,6 +29,8 @@ pub(crate) enum Cause {
     UnknownNumbering(String),
     #[error("no known table of API ids fits it; choose one with --numbering")]
     Undecoded,
+    #[error("more than 4 billion calls, which is too many to cut; capture a shorter run")]
+    TooLong,
 }
 
 impl Error {

@@ -3,8 +3,8 @@
 //! Calls come from a [`Source`], which is a process of an archive or the runtime's own [`trace`]. A [`Summary`] is one pass over
 //! them, and a [`Lookup`] answers questions about single events through the summary's sparse index.
 //! A ledger of memory, graphs and waits follows the calls, to [`explain`] an address and to find
-//! risky ones. [`playback`] is the model of what a replay does to a capture. An [`OpenedCapture`]
-//! ties these together for the commands.
+//! risky ones. [`playback`] is the model of what a replay does to a capture. A [`slice`] is
+//! the calls that a failure depends on. An [`OpenedCapture`] ties these together for the commands.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), hrr_pipe_analysis::Error> {
@@ -20,6 +20,7 @@
 //! ```
 //!
 //! Memory grows only with live state: allocations, graphs, streams, threads and distinct kernels.
+//! Only a slice remembers every launch.
 
 mod by_address;
 pub mod code;
@@ -32,6 +33,7 @@ mod ledger;
 mod lookup;
 mod opened;
 pub mod playback;
+pub mod slice;
 mod source;
 mod summary;
 pub mod trace;

@@ -36,6 +36,20 @@ impl Api {
         record.u64_at(52).filter(|_| self.shape == Shape::AllocatePitched)
     }
 
+    /// Whether it is a copy or a memset of one run of bytes, with no gaps between rows.
+    pub fn is_linear(&self) -> bool {
+        let is_linear = |form| matches!(form, Form::Copy(_) | Form::CopyPeer | Form::Fill { .. });
+        matches!(self.shape, Shape::Transfer { form, .. } if is_linear(form))
+    }
+
+    /// What a linear memset repeats: one, two or four bytes.
+    pub fn fill_pattern<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
+        let Shape::Transfer { form: Form::Fill { element, .. }, .. } = self.shape else {
+            return None;
+        };
+        record.get(44..44 + usize::from(element))
+    }
+
     /// A launch counts even if nothing else can be told of it.
     #[inline]
     fn launch<'a>(&self, record: &'a [u8]) -> Launch<'a> {

@@ -58,6 +58,10 @@ pub(crate) enum Cause {
     UnknownPid(u32, String),
     #[error("larger than the limit of {0} MiB; move it away to go on without it")]
     Oversized(u64),
+    #[error("cannot be written: {0}; make room on that disk, or choose another folder")]
+    Unwritable(io::Error),
+    #[error("it changed while it was being read; wait until the capture has ended")]
+    Changed,
     #[error("not a JSON object ({0}); copy the capture again")]
     Json(serde_json::Error),
 }

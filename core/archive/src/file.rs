@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::Error;
@@ -54,6 +54,12 @@ impl<'a> Record<'a> {
         (id == u16::MAX && bytes.len() == TRAILER && bytes.ends_with(b"HEOF"))
             .then(|| bytes.u64_at(RECORD_HEADER))?
     }
+}
+
+/// The record that ends a file of so many events.
+pub(crate) fn trailer(events: u64) -> Vec<u8> {
+    let (count, length) = (events.to_le_bytes(), (TRAILER as u32).to_le_bytes());
+    [&[0xff; 2][..], &count, &[0; 16], &length, &[0; 2], &count, b"HEOF"].concat()
 }
 
 /// How the records of a file end.
@@ -163,6 +169,26 @@ impl EventFile {
         self.offset = offset;
         self.cursor = self.buffer.len();
         self.last_seq = 0;
+    }
+
+    /// The record at an offset where one was read before. Ascending offsets share the buffer.
+    #[inline]
+    pub fn record_at(&mut self, offset: u64) -> Result<Record<'_>, Error> {
+        match offset.checked_sub(self.offset) {
+            Some(ahead) if ahead < (self.buffer.len() - self.cursor) as u64 => {
+                (self.offset, self.cursor) = (offset, self.cursor + ahead as usize);
+            }
+            _ => self.seek(offset),
+        }
+        if self.buffered().is_none() && self.refill()?.is_none() {
+            return Err(Error::new(&self.path, Cause::Changed));
+        }
+        self.next_record()?.ok_or_else(|| Error::new(Path::new(""), Cause::Changed))
+    }
+
+    /// The file's header, with its format and flags.
+    pub(crate) fn header(&mut self) -> Result<Vec<u8>, Error> {
+        Ok(self.load(0, FILE_HEADER)?.to_vec())
     }
 
     /// `None` once the records end, for whatever reason; [`finish`](Self::finish) tells which.

@@ -93,6 +93,11 @@ impl<'a> Kernel<'a> {
         self.node.map_or(self.fixed.u32_at(40), |node| node.u32_at(56)).unwrap_or_default()
     }
 
+    /// Whether the record also holds what pinned host memory had in it, as from format 10.
+    pub fn has_snapshots(&self) -> bool {
+        self.fixed.u16_at(46).is_some_and(|count| count > 0)
+    }
+
     /// In order, as far as the record goes. None also if capture could not reach them.
     pub fn arguments(&self) -> impl Iterator<Item = Argument<'a>> + use<'a> {
         let mut rest = self.tail;

@@ -4,7 +4,8 @@
 //! has a [`Manifest`], perhaps, and an [`EventFile`], from which [`Record`]s are pulled one by one.
 //! A record names its API by an id whose meaning the file does not state, so a [`Numbering`] is
 //! detected first. Its [`Api`] then decodes the record into an [`Event`], which borrows the
-//! reader's buffer. An [`Encoder`] makes such records of calls that no capture holds.
+//! reader's buffer. An [`Encoder`] makes such records of calls that no capture holds. A [`Writer`]
+//! makes a shorter capture of some records of an [`Original`].
 //!
 //! ```no_run
 //! # fn main() -> Result<(), hrr_pipe_archive::Error> {
@@ -38,6 +39,7 @@ mod process;
 mod regions;
 mod stored;
 mod tables;
+mod writer;
 
 pub use api::Api;
 pub use directory::{Archive, tree_of};
@@ -58,3 +60,4 @@ pub use numbering::{Basis, Numbering};
 pub use process::Process;
 pub use regions::Region;
 pub use stored::Stored;
+pub use writer::{CopiedFile, Original, Writer, Written};

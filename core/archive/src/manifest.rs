@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::error::Cause;
 use crate::json::{List, Object};
@@ -60,6 +61,38 @@ impl Manifest {
         serde_json::from_str::<Object<'_>>(&text).map_err(Cause::Json)?;
         serde_json::from_str(&text).map_err(Cause::Json)
     }
+
+    /// The file's text, with the keys that this type knows and no others.
+    pub(crate) fn to_json(&self) -> String {
+        let metadata = self.metadata.as_ref().map(|machine| {
+            let device = |(ordinal, name)| {
+                json!({ "ordinal": ordinal, "properties": { "gcn_arch_name": name } })
+            };
+            json!({
+                "schema_version": 1,
+                "runtime": object(json!({
+                    "hip_runtime_version": machine.hip_version,
+                    "comgr_version": machine.comgr_version,
+                })),
+                "device_count": machine.device_count,
+                "devices": Vec::from_iter(machine.architectures.iter().map(device)),
+            })
+        });
+        let manifest = object(json!({
+            "pid": self.pid,
+            "complete": self.complete,
+            "event_count": self.event_count,
+            "unreplayable_apis": Some(&self.unreplayable_apis).filter(|apis| !apis.is_empty()),
+            "metadata": metadata.map(object),
+        }));
+        format!("{manifest:#}\n")
+    }
+}
+
+/// Without its null values, which capture never writes.
+fn object(mut value: Value) -> Value {
+    value.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, it| !it.is_null()));
+    value
 }
 
 fn typed<'a, T: Deserialize<'a>>(raw: &'a RawValue) -> Option<T> {

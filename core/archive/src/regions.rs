@@ -34,4 +34,16 @@ impl Region {
             Some(Self { time_ns, place, base, size, device, segment, delete })
         })
     }
+
+    /// The same record with only the reports that `keep` accepts. `None` if it is no batch.
+    pub(crate) fn filter(batch: Record<'_>, keep: impl Fn(&Self) -> bool) -> Option<Vec<u8>> {
+        let (head, rows) = batch.bytes.split_at_checked(40).filter(|_| batch.id == BATCH)?;
+        let (mut bytes, rows) = (head.to_vec(), rows.as_chunks::<32>().0);
+        let kept = Self::all_in(batch).filter(keep);
+        bytes.extend(kept.filter_map(|it| rows.get((it.place - batch.offset) as usize)).flatten());
+        let length = bytes.len() as u32;
+        bytes[26..30].copy_from_slice(&length.to_le_bytes());
+        bytes[32..36].copy_from_slice(&((length - 40) / 32).to_le_bytes());
+        Some(bytes)
+    }
 }

@@ -96,8 +96,9 @@ impl OpenInput {
         Some(place)
     }
 
-    /// All cases are completed at once, since a compressed file can only be read from its start.
-    pub(crate) fn unpack_for_replay(
+    /// Unpacks the files that only a replay needs. All cases are completed at once, since a
+    /// compressed file can only be read from its start.
+    pub fn unpack_for_replay(
         &mut self,
         pipeline: &mut Pipeline,
         observer: &dyn Observer,

@@ -1,6 +1,7 @@
 //! The next step that follows from a diagnosis. It goes first, since it is the most specific.
 
 use hrr_pipe_analysis::playback::ReplayLog;
+use hrr_pipe_analysis::slice;
 use hrr_pipe_sdk::{
     Attempt, Capture, Diagnosis, DiagnosisKind, Finding, Hazard, HazardKind, Origin, Owner,
     Suspect, Unpack,
@@ -9,6 +10,9 @@ use hrr_pipe_sdk::{
 pub const KEEP_A_HANG: &str = "The captured process was killed, which loses its last calls. If it \
     hung, capture it again and end it with one `kill -ABRT PID` or `timeout -s ABRT`: that keeps the \
     hung launch.";
+
+const SHRINK: &str = "For a capture of only the launches that matter, and a standalone program to \
+    attach to a bug, run `hrr-pipe shrink PIPELINE ARCHIVE --out DIR` with the flags of this replay.";
 
 /// A log that was given as a replay's, with no line of playback, is probably the workload's. Its
 /// addresses would then be the archive's own.
@@ -32,6 +36,20 @@ pub fn correct_the_flag(attempt: &Attempt, capture: &Capture, finding: &mut Find
     );
     finding.next_steps.insert(0, step);
     Some(())
+}
+
+/// For a failure that a replay of this very capture showed.
+pub fn offer_to_shrink(attempt: &Attempt, capture: &Capture, finding: &mut Finding) {
+    let was_replayed = match attempt.origin {
+        Origin::Replay => true,
+        Origin::Saved => attempt.logs.iter().any(ReplayLog::is_replay),
+        _ => false,
+    };
+    // `shrink` puts its program beside the capture that it makes.
+    let is_shrunk = || capture.path.ancestors().take(3).any(|it| it.join("repro.cpp").exists());
+    if was_replayed && capture.launches > 1 && slice::is_of_the_program(finding) && !is_shrunk() {
+        finding.next_step(SHRINK);
+    }
 }
 
 /// `tied` is how many suspects after the first are as likely as it is.

@@ -54,6 +54,7 @@ impl Diagnose for Diagnoser {
                     .note(format!("The archive could not be read again for a diagnosis: {error}."));
             }
             advice::correct_the_flag(attempt, &capture, finding);
+            advice::offer_to_shrink(attempt, &capture, finding);
         }
         // A capture has more to say than a trace, unless it lost the failure with its last calls.
         if finding.diagnosis.is_none()

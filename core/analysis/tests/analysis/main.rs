@@ -8,6 +8,7 @@ mod explain;
 mod framing;
 mod lookup;
 mod numbering;
+mod slice;
 mod source;
 mod totals;
 
