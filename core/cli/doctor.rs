@@ -73,7 +73,9 @@ fn table(checkups: &[Checkup], ready: bool) -> String {
     }
     let verdict = match ready {
         true => "Nothing was found that would prevent a replay.",
-        false => "This machine cannot replay yet. Reading archives and cases logs work regardless.",
+        false => {
+            "This machine cannot replay yet. Reading archives and judging logs work regardless."
+        }
     };
     format!("{}\n{verdict}\n", table::align(&rows, MAX_WIDTH))
 }

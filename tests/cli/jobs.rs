@@ -111,6 +111,17 @@ fn a_number_that_is_no_task_is_no_rank() {
 }
 
 #[test]
+fn a_logs_name_gives_its_rank_unless_it_may_mean_something_else() {
+    let rank = |name| judge(&[(name, fault(0x7000_0000))])["rank"].as_u64();
+    for name in
+        ["rank3.log", "out/1/rank.03/stderr", "job-77-task-3.err", "x/attempt_0/3/stderr.log"]
+    {
+        assert_eq!(rank(name), Some(3), "{name}");
+    }
+    assert_eq!(["lora_rank16.log", "rank3/job.log", "slurm-3.out"].map(rank), [None; 3]);
+}
+
+#[test]
 fn times_decide_where_they_can_be_compared() {
     let at = |start: &str, address| format!("{start} {}", fault(address));
     let by_time = judge(&[

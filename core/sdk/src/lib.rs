@@ -66,6 +66,7 @@ mod finding;
 mod fingerprint;
 mod grouping;
 mod lines;
+mod message;
 mod os_text;
 mod rank;
 mod role;

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use serde_path_to_error::Segment;
 
 use crate::document::with_suggestion;
+use crate::message::Sent;
 use crate::wire::{self, StageInfo};
 use crate::{Problem, Result, Role, Stage, Stop};
 
@@ -61,8 +62,8 @@ fn create<S: Stage>(settings: &str, answer: fn(&mut S, &str, &[u8]) -> Answer) -
         _ => return Err(Stop::Invalid { problems }),
     };
     Ok(Box::new(move |method, data| match method {
-        wire::VALIDATE => Some(stage.validate().and_then(|()| wire::encode(&()))),
-        wire::DOCTOR => Some(wire::encode(&stage.doctor())),
+        wire::VALIDATE => Some(stage.validate().and_then(|()| ().encode())),
+        wire::DOCTOR => Some(stage.doctor().encode()),
         _ => answer(&mut stage, method, data),
     }))
 }
@@ -99,18 +100,16 @@ fn plain_words(message: &str) -> String {
 /// A [`Registration`] maker for each role, named as [`register!`] spells it.
 #[allow(missing_docs)]
 pub mod handlers {
-    use serde::Serialize;
-    use serde::de::DeserializeOwned;
-
     use super::{Answer, Registration, create, describe};
+    use crate::message::{Received, Sent};
     use crate::wire::{self, Grouping, Judge, Prepared, Render, RenderBatch};
     use crate::{Attempt, Case, Finding, Result, Role, Slot};
 
-    fn call<In: DeserializeOwned, Out: Serialize>(
+    fn call<In: Received, Out: Sent>(
         data: &[u8],
         method: impl FnOnce(In) -> Result<Out>,
     ) -> Answer {
-        Some(wire::decode(data).and_then(method).and_then(|reply| wire::encode(&reply)))
+        Some(In::decode(data).and_then(method).and_then(|reply| reply.encode()))
     }
 
     fn prepare(data: &[u8], method: impl FnOnce(&mut Case) -> Result<()>) -> Answer {

@@ -7,8 +7,10 @@ use hrr_pipe_sdk::{Fact, Finding, Log};
 
 use crate::condition::Scene;
 use crate::event::Event;
-use crate::job::FOLLOWED;
 use crate::rules::{Class, Meaning, Rules, Verdict};
+
+/// The field of a fact that follows from the failure which leads, and so gives no verdict.
+pub(crate) const FOLLOWED: &str = "followed";
 
 pub(crate) struct Decision<'a> {
     pub rule: &'a Verdict,

@@ -28,7 +28,7 @@ impl<T: Serialize + DeserializeOwned> Json<T> {
     }
 
     pub fn read(&self) -> Result<T, Error> {
-        serde_json::from_str(&self.text).map_err(|error| {
+        serde_json::from_slice(self.text.as_bytes()).map_err(|error| {
             Error::Failed(format!(
                 "the journal holds a value that this release cannot read ({error}); upgrade hrr-pipe"
             ))

@@ -33,7 +33,11 @@ pub struct Slots(BTreeMap<String, Box<RawValue>>);
 impl Slots {
     /// A slot that may be empty.
     pub fn get<T: Slot>(&self) -> Result<Option<T>> {
-        let read = self.0.get(T::NAME).map(|json| serde_json::from_str(json.get())).transpose();
+        let read = self
+            .0
+            .get(T::NAME)
+            .map(|json| serde_json::from_slice(json.get().as_bytes()))
+            .transpose();
         read.map_err(|error| Stop::fail(format!("the slot `{}` is malformed: {error}", T::NAME)))
     }
 

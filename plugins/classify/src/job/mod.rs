@@ -23,9 +23,7 @@ use self::parts::Printer;
 use self::processes::{Process, is_same_host};
 use crate::condition::Scene;
 use crate::rules::{Meaning, Rules};
-
-/// The field of a fact that follows from the failure which leads, and so gives no verdict.
-pub(crate) const FOLLOWED: &str = "followed";
+use crate::verdict::FOLLOWED;
 
 pub(crate) struct Job<'a> {
     rules: &'a Rules,

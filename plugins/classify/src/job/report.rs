@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hrr_pipe_analysis::labels::{GPU_INDEX, HOST, LOCAL_RANK, PID, TIME};
+use hrr_pipe_analysis::playback::ReplayLog;
 use hrr_pipe_sdk::{Fact, FaultClass, Finding, Owner, RankRow, RankState, text};
 
 use super::failure::Failure;
@@ -22,7 +23,10 @@ impl Job<'_> {
     pub fn report(&self, scene: &Scene<'_>, has_capture: bool, finding: &mut Finding) {
         finding.ranks = self.rows();
         let own = self.lead().filter(|lead| !lead.followed);
-        let label = |name| own.and_then(|lead| lead.label(name));
+        // A replay's host and GPU are not the job's.
+        let of_job =
+            own.filter(|lead| lead.log.ending.is_none() && !ReplayLog::is_replay(lead.log));
+        let label = |name| of_job.and_then(|lead| lead.label(name));
         let first = finding.ranks.iter().find(|row| row.state == RankState::FIRST);
         finding.rank = first.and_then(|row| row.rank);
         finding.host = label(HOST).map(str::to_owned).or(first.and_then(|row| row.host.clone()));
