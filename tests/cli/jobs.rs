@@ -86,7 +86,14 @@ fn a_row_tells_each_ranks_part_and_place() {
 
 #[test]
 fn another_ranks_kernel_is_never_blamed() {
-    let stamps = ["", "2026-12-25T15:00:00.123456789Z stderr F ", "Dec 25 15:00:00 ", "web-1  | "];
+    let stamps = [
+        "",
+        "2026-12-25T15:00:00.123456789Z stderr F ",
+        "Dec 25 15:00:00 login1 job.sh[812]: ",
+        "web-1  | ",
+        "node1: ",
+        "15:00:00  ",
+    ];
     let labels =
         ["#: ", "[#] ", "[1,#]<stderr>:", "[rank#]: ", "[default#]:", "(Worker_TP# pid=1#) "];
     for (stamp, label) in stamps.into_iter().flat_map(|stamp| labels.map(|label| (stamp, label))) {
@@ -186,6 +193,56 @@ fn a_fault_with_no_label_gets_a_rank_only_if_one_rank_fits() {
 }
 
 #[test]
+fn a_victim_is_not_the_first_rank() {
+    let fault = fault(0x7000_0000);
+    let traceback = |rank: u32, error: &str| {
+        format!("[rank{rank}]: Traceback (most recent call last):\n[rank{rank}]: {error}\n")
+    };
+    for (log, rank) in [
+        (
+            fault.clone()
+                + &traceback(1, "DistBackendError: NCCL error in: a.cpp, unhandled system error"),
+            None,
+        ),
+        (
+            fault.clone()
+                + "prterun noticed that process rank 0 with PID 44 on node n exited on\nsignal 15 (Terminated).\n",
+            None,
+        ),
+        (format!("1: torch/distributed/run.py:982] Setting OMP_NUM_THREADS\n1: {fault}"), None),
+        ("0: ImportError: no apex\nsrun: error: n: task 0: Terminated\n".to_owned(), None),
+        (
+            traceback(0, "RuntimeError: Connection closed by peer")
+                + &traceback(2, "ValueError: bad"),
+            Some(2),
+        ),
+        (
+            "3: download: Connection reset by peer\nsrun: error: n: task 3: Segmentation fault\n"
+                .to_owned(),
+            Some(3),
+        ),
+        (fault + "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\n", Some(2)),
+    ] {
+        assert_eq!(judge(&[("job.log", log.clone())])["rank"], json!(rank), "{log}");
+    }
+}
+
+#[test]
+fn local_ranks_of_two_nodes_in_one_log_are_not_taken_for_ranks() {
+    let job = repository().join("fixtures/jobs/slurm-torchrun-two-nodes-assert/logs/job.log");
+    let labelled = std::fs::read_to_string(job).unwrap();
+    let bare =
+        labelled.lines().map(|line| line.trim_start_matches(['0', '1']).trim_start_matches(": "));
+    expect!(judge(&[("job.log", Vec::from_iter(bare).join("\n"))]), rank: 3, kernel_attribution: "observed");
+}
+
+#[test]
+fn a_rank_that_exited_with_an_error_leaves_no_pass() {
+    let log = "[HRR] PASS\nsrun: error: n1: task 2: Exited with exit code 1\n";
+    expect!(judge(&[("job.log", log.to_owned())]), outcome: "UNKNOWN");
+}
+
+#[test]
 fn the_kernels_log_is_joined_by_pid_or_address() {
     let dmesg = |pid: u32, address: u64| {
         format!(
@@ -203,6 +260,11 @@ fn the_kernels_log_is_joined_by_pid_or_address() {
     let with = |pid| judge(&[("job.log", job.to_owned()), ("dmesg", dmesg(pid, 0x8000_0000))]);
     expect!(with(41), rank: 1, fault_address: "0x80000000");
     expect!(with(99), rank: 1, fault_address: null);
+
+    let oom = "[7.7] Out of memory: Killed process 999 (chrome)\n".to_owned();
+    let quiet = "(Worker_TP1 pid=41) step 1\n".to_owned();
+    expect!(judge(&[("job.log", quiet), ("dmesg", oom)]), outcome: "UNKNOWN");
+    expect!(judge(&[("job.log", "[rank0]: step 1\n".to_owned()), ("dmesg", dmesg(1, 0x8000_0000))]), outcome: "UNKNOWN");
 
     let ecc = "[9.1] amdgpu: uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!\n";
     let named = "Memory Fault Error [host: a, GPU index: 0, faulting addr: 0x0, kernel: k]\n";

@@ -160,11 +160,31 @@ fn a_trace_in_a_file_of_its_own_is_joined_with_stderr() {
     m.write("logs/trace_7", &ours);
     m.write("logs/stderr", fault(A));
     let finding = m.json("logs");
-    expect!(finding, kernel_name: "k");
+    expect!(finding, kernel_name: null);
+    expect!(finding["suspects"][0], kernel: "k");
+    assert_mentions(&finding["notes"], "may lack its last calls");
     expect!(finding["diagnosis"], kind: "use_after_free");
 
     m.write("logs/trace_8", other.say(START) + &other.wait_for("other", &[]));
     expect!(m.json("logs"), kernel_name: null, diagnosis: null);
-    m.write("logs/trace_7", ours + &MAIN.say("Memory Fault Error"));
-    expect!(m.json("logs"), kernel_name: "k", pid: 7);
+    let bracket =
+        format!("Memory Fault Error [host: a, GPU index: 0, faulting addr: {A:#x}, kernel: ]");
+    m.write("logs/trace_7", ours + &MAIN.say(&bracket));
+    let finding = m.json("logs");
+    expect!(finding, kernel_name: "k", pid: 7);
+    assert!(!finding["notes"].to_string().contains("also a failure"), "{finding:#}");
+
+    m.write("logs/stderr", format!("[rank0]: step\n[rank1]: {}", fault(A)));
+    let finding = m.json("logs");
+    expect!(finding, kernel_name: "k", rank: 1, pid: 7);
+    expect!(finding["diagnosis"], kind: "use_after_free");
+}
+
+#[test]
+fn kernels_that_are_tied_are_all_in_the_headline() {
+    let m = Machine::new();
+    let sent = ["first", "second"].map(|name| MAIN.send(name, &[]) + &MAIN.returned());
+    m.write("job.log", MAIN.say(START) + &sent.concat() + &fault(A));
+    let brief = m.run("job.log --format brief").out;
+    assert!(brief.contains("a tie of `second`, `first`"), "{brief}");
 }

@@ -49,8 +49,8 @@ kinds! {
     NAME_REST = "name_rest",
     NOT_REPLAYED = "not_replayed",
     NULL_PASSED = "null_passed",
-    NUMBERED_TESTS = "numbered_tests",
     PAGE_FAULT = "page_fault",
+    PEER_LOST = "peer_lost",
     PLACEMENT = "placement",
     PLACEMENT_COLLISION = "placement_collision",
     PLACEMENT_FALLBACK = "placement_fallback",
@@ -65,5 +65,6 @@ kinds! {
     SYNCED_EVERY_EVENT = "synced_every_event",
     SYNC_BEGIN = "sync_begin",
     SYNC_DONE = "sync_done",
+    TASK_IS_NO_RANK = "task_is_no_rank",
     WATCHDOG = "watchdog",
 }

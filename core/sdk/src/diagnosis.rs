@@ -250,6 +250,8 @@ pub struct Suspect {
     pub workgroup: Option<[u32; 3]>,
     /// The kernel's use of registers and scratch memory, in words.
     pub resources: Option<String>,
+    /// Whether the evidence does not choose between it and the first suspect.
+    pub tied: bool,
     /// Its arguments. Of a long list, the first ones and the one concerned.
     pub arguments: Vec<Argument>,
 }

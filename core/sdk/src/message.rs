@@ -6,7 +6,7 @@
 use crate::wire::{self, Grouping, Judge, Prepared, Render, RenderBatch};
 use crate::{
     Capture, Case, Checkup, Devices, Emulator, Fact, Finding, Group, Input, Listing, LogStart,
-    Opened, OsText, Plan, Playback, Result, Results, Unpack,
+    Opened, OsText, Plan, Playback, Result, Results, Unpack, Vocabulary,
 };
 
 pub trait Received: Sized {
@@ -37,7 +37,7 @@ macro_rules! codecs {
 // The slots are here because crates that are built for size reuse whatever this one has compiled.
 codecs! {
     received: (), Input, OsText, Unpack, Case, LogStart, Judge, Results, Grouping, Render, RenderBatch,
-        Capture, Devices, Emulator, Plan, Playback;
+        Vocabulary, Capture, Devices, Emulator, Plan, Playback;
     sent: (), bool, String, Vec<String>, Vec<OsText>, Vec<Checkup>, Opened, Listing,
-        Prepared, Vec<Fact>, Finding, Vec<Group>;
+        Prepared, Option<Vocabulary>, Vec<Fact>, Finding, Vec<Group>;
 }

@@ -116,7 +116,8 @@ impl Classify for Classifier {
         record.keep_answers(finding);
         trace::consult(decision.as_ref(), &logs, attempt, finding);
         describe::describe(&self.rules, decision.as_ref(), &mut scene, finding);
-        job.report(&whole, record.capture().is_some(), finding);
+        let decided = decision.as_ref().map(|decision| &decision.event.joined);
+        job.report(&whole, decided, record.capture().is_some(), finding);
         Ok(())
     }
 

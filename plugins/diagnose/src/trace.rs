@@ -27,5 +27,10 @@ pub fn explain(attempt: &Attempt, finding: &mut Finding) -> Result<Option<Explan
          not show."
             .to_owned()
     }));
+    answer.notes.extend((!traced.has_end).then(|| {
+        "The trace does not show the fault, so it may lack its last calls or be another process's. \
+         `AMD_LOG_ASYNC=0` makes the runtime write each line at once."
+            .to_owned()
+    }));
     Ok(Some(answer))
 }

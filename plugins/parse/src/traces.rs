@@ -34,7 +34,10 @@ impl Traces {
         for (end, number) in memchr_iter(b'\n', bytes).zip(first_line..) {
             if let Some(line) = self.splitter.split(&bytes[start..end]) {
                 let (prefix, tag, _) = &self.last;
-                if self.recorders.is_empty() || line.prefix != prefix || line.tag != tag {
+                if self.recorders.is_empty()
+                    || differs(line.prefix, prefix)
+                    || differs(line.tag, tag)
+                {
                     self.switch(keys.of(prefixes, line.prefix), &line);
                 }
                 if let Some(recorder) = self.recorders.get_mut(self.last.2) {
@@ -70,4 +73,10 @@ impl Traces {
         };
         self.recorders.into_iter().filter_map(finish).collect()
     }
+}
+
+/// Comparing with an empty vector, whose pointer dangles, takes the C library's slowest path.
+#[inline]
+fn differs(one: &[u8], other: &[u8]) -> bool {
+    one.len() != other.len() || (!one.is_empty() && one != other)
 }

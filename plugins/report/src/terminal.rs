@@ -92,7 +92,7 @@ pub fn overview(f: &Finding) -> Vec<(&'static str, String)> {
         format!("`{name}`{}", how.unwrap_or_default())
     });
     let unnamed = f.is_gpu_fault().then(|| match wording::prime_suspect(f) {
-        Some(suspect) => format!("named by no log; the top suspect is {suspect}"),
+        Some(suspect) => format!("named by no log; {suspect}"),
         None => wording::NO_KERNEL.to_owned(),
     });
     let address = f.fault_address.map(|address| match &f.fault_reason {

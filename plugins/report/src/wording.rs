@@ -117,12 +117,25 @@ pub fn step(step: &Step) -> String {
     format!("{verb} {name}{}{flight}", extent.unwrap_or_default())
 }
 
-/// The likeliest kernel, with the argument that leads to the fault address if one does.
+/// The likeliest kernel, with the argument that leads to the fault address if one does, or else
+/// the kernels that are tied.
 pub fn prime_suspect(finding: &Finding) -> Option<String> {
+    let name = |suspect: &Suspect| kernel(&suspect.kernel_demangled, &suspect.kernel);
     let first = finding.suspects.first()?;
-    let name = kernel(&first.kernel_demangled, &first.kernel)?;
+    let (first_name, mut seen) = (name(first)?, vec![&first.kernel]);
+    let mut rivals = Vec::new();
+    for other in finding.suspects.iter().filter(|other| other.tied) {
+        if !seen.contains(&&other.kernel) {
+            seen.push(&other.kernel);
+            rivals.extend(name(other));
+        }
+    }
     let argument = first.argument.filter(|_| finding.diagnosis.is_some());
-    Some(argument.iter().fold(name, |name, index| format!("{name}, argument {index}")))
+    let argument = argument.map(|index| format!(", argument {index}")).unwrap_or_default();
+    Some(match &rivals[..] {
+        [] => format!("the top suspect is {first_name}{argument}"),
+        _ => format!("the top suspects are a tie of {first_name}, {}", rivals.join(", ")),
+    })
 }
 
 pub fn stream(handle: Address) -> String {

@@ -63,6 +63,7 @@ impl<'a> Ranking<'a> {
             if let [first, others @ ..] = &entries[..] {
                 answer.tied = others.iter().take_while(|other| first.ties_with(other)).count();
             }
+            entries.iter_mut().skip(1).take(answer.tied).for_each(|it| it.suspect.tied = true);
             answer.notes.extend((answer.tied > 0).then(|| {
                 format!(
                     "The first {} suspects are a tie: the evidence does not choose among them.",

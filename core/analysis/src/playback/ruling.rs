@@ -188,16 +188,18 @@ fn at_recorded_address(
         _ if pointer.is_nulled() => false,
         (Cause::Freed(span), _) => span.base < bytes.end && bytes.start < span.end(),
         (_, Some(span)) => span.range().contains(&pointer.used.address),
-        (_, None) => {
-            !is_mapped
-                && bytes.end.checked_sub(pointer.used.address).is_some_and(|gap| gap <= REACH)
-        }
+        (_, None) => bytes.end.checked_sub(pointer.used.address).is_some_and(|gap| gap <= REACH),
     };
     if let Some(pointer) = found.pointers.iter().find(leads_there) {
         let (seq, address) = (pointer.seq, pointer.used.address);
         let freed = FreedPointer { seq, address, bytes: bytes.clone(), nulled: false };
         let freed = (!pointer.is_artefact()).then_some(freed);
-        let culprit = if freed.is_some() { Culprit::Workload } else { Culprit::Playback };
+        let culprit = match freed {
+            Some(_) => Culprit::Workload,
+            // A replay can get the addresses that the program had, and then both readings fit.
+            None if held.is_none() && is_mapped && !bytes.contains(&address) => Culprit::Either,
+            None => Culprit::Playback,
+        };
         return Some(Ruling { freed, ..Ruling::of(culprit, [pointer.describe()]) });
     }
     let span = held.filter(|_| !is_mapped)?;

@@ -73,6 +73,8 @@ pub struct Recorder {
     /// The line of its last kernel, or else its first line.
     cited: (u64, Vec<u8>),
     starts: u32,
+    /// Calls overlapped that the trace does not tell apart, of threads or of processes.
+    overlaps: bool,
     forgot: bool,
     faulted: bool,
     has_kernels: bool,
@@ -147,6 +149,7 @@ impl Recorder {
             self.end_unseen_launch(thread, room);
             let mut open = self.enter((api, effect), line, number, line.text);
             if earlier.is_some() && line.tag.is_empty() {
+                self.overlaps = true;
                 open.call.confused = true;
                 self.open.iter_mut().filter(|it| same(it)).for_each(|it| it.call.confused = true);
             }
@@ -297,7 +300,7 @@ impl Recorder {
             ("kernels", self.has_kernels),
             ("serialised", self.is_serialised),
             ("start", has_start),
-            ("mixed", self.starts > 1),
+            ("mixed", self.starts > 1 || (!has_start && self.overlaps)),
         ];
         fact.fields.extend(flags.map(|(name, yes)| (name.to_owned(), yes.to_string())));
         if let [only] = &waiting[..]

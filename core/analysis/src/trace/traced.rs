@@ -47,8 +47,9 @@ impl Choice {
     /// `None` if the trace is not in these logs, or is of no use.
     pub fn open(&self, attempt: &Attempt) -> Result<Option<Traced>, Error> {
         let is_it = |fact: &&Fact| fact.line == self.line && fact.source == self.source;
-        let trace = attempt.facts(kinds::TRACE).find(is_it).and_then(Trace::of);
-        trace.map(|trace| Traced::new(trace, self.end.unwrap_or(u64::MAX))).transpose()
+        let Some(fact) = attempt.facts(kinds::TRACE).find(is_it) else { return Ok(None) };
+        let has_end = self.end.is_some() || fact.field("faulted") == Some("true");
+        Trace::of(fact).map(|it| Traced::new(it, self.end.unwrap_or(u64::MAX), has_end)).transpose()
     }
 }
 
@@ -56,16 +57,18 @@ impl Choice {
 pub struct Traced {
     trace: Trace,
     unfinished: Option<u64>,
+    /// Whether it is seen to reach the failure. A file of its own is written late, and may not.
+    pub has_end: bool,
     /// For the hazards, and any other question.
     pub analysis: Analysis,
 }
 
 impl Traced {
-    fn new(trace: Trace, end: u64) -> Result<Self, Error> {
+    fn new(trace: Trace, end: u64, has_end: bool) -> Result<Self, Error> {
         let events = Events::new(&trace, end);
         let unfinished = events.unfinished;
         let analysis = Analysis::new(Lookup::new(events, Encoder::numbering(), &[]), None)?;
-        Ok(Self { trace, unfinished, analysis })
+        Ok(Self { trace, unfinished, has_end, analysis })
     }
 
     /// Whether it shows every allocation and free since the process started.
@@ -78,7 +81,8 @@ impl Traced {
     pub fn only_kernel_running(&mut self) -> Result<Option<String>, Error> {
         let answer =
             self.analysis.explain(&Question { at: self.unfinished, ..Question::default() })?;
-        let only = answer.suspects.into_iter().next().filter(|_| answer.running == 1);
+        let only =
+            answer.suspects.into_iter().next().filter(|_| answer.running == 1 && self.has_end);
         let is_awaited = |seq| {
             let mut calls = self.trace.calls.iter();
             calls.any(|call| Some(call.line) == seq && call.returned.is_none() && call.waits())
@@ -92,7 +96,9 @@ impl Traced {
     pub fn explain(&mut self, question: Question) -> Result<Explanation, Error> {
         let question = Question { at: self.unfinished, ..question };
         let answer = self.analysis.explain(&question)?;
-        let Some(diagnosis) = answer.diagnosis.as_ref().filter(|_| !self.trace.complete) else {
+        let Some(diagnosis) =
+            answer.diagnosis.as_ref().filter(|_| !(self.trace.complete && self.has_end))
+        else {
             return Ok(answer);
         };
         // The address may belong to a buffer that the trace never saw, and not to its neighbour.
@@ -102,6 +108,7 @@ impl Traced {
             pointers.all(|it| ![PointerState::UNKNOWN, PointerState::END].contains(&it.state))
         });
         let is_sound = diagnosis.kind != DiagnosisKind::UNKNOWN_ADDRESS
+            && (diagnosis.kind != DiagnosisKind::LIVE_ALLOCATION || self.has_end)
             && (diagnosis.kind != DiagnosisKind::OUT_OF_BOUNDS || knows_its_buffers);
         if is_sound {
             return Ok(answer);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use hrr_pipe_analysis::labels::PID;
+use hrr_pipe_analysis::kinds;
+use hrr_pipe_analysis::labels::{PID, RANK, TASK};
 use hrr_pipe_sdk::{Address, Fact, Log};
 
 use super::failure::PAGE;
@@ -18,17 +19,24 @@ pub(crate) fn mark(rules: &Rules, logs: &mut [Log]) {
     let page = |fact: &Fact, name| fact.parse(name).map(|Address(at)| (at & ADDRESS_MASK) / PAGE);
     let facts = || logs.iter().flat_map(|log| &log.facts);
     let pids: BTreeSet<u32> = facts().filter_map(|fact| fact.parse(PID)).collect();
-    let of_job = facts().filter(|fact| fact.kind != hrr_pipe_analysis::kinds::FAULT_PAGE);
+    let of_job = facts().filter(|fact| fact.kind != kinds::FAULT_PAGE);
     let pages: BTreeSet<_> = of_job.filter_map(|fact| page(fact, "address")).collect();
 
+    // The runtime reports a page fault itself, so a job's own ranks would show theirs.
+    let is_driver = |fact: &Fact| rules.meaning(fact) == Some(Meaning::Driver);
+    let has_ranks =
+        |log: &Log| log.facts.iter().any(|it| it.field(RANK).or(it.field(TASK)).is_some());
+    let is_apart = logs.iter().any(|log| has_ranks(log) && !log.facts.iter().any(is_driver));
+
     let faults = logs.iter_mut().flat_map(|log| &mut log.facts);
-    for fault in faults.filter(|fact| rules.meaning(fact) == Some(Meaning::Driver)) {
+    for fault in faults.filter(|fact| is_driver(fact)) {
         let pid = fault.parse::<u32>("driver_pid").filter(|_| !pids.is_empty());
         let page = page(fault, "driver_address").filter(|_| !pages.is_empty());
         let same_pid = pid.map(|pid| pids.contains(&pid));
         let same_page = page.map(|page| pages.contains(&page));
         // A container has pids of its own, so an address that fits is enough.
-        let Some(is_ours) = same_pid.max(same_page) else { continue };
+        let untied = (is_apart && fault.kind == kinds::PAGE_FAULT).then_some(false);
+        let Some(is_ours) = same_pid.max(same_page).or(untied) else { continue };
         fault.fields.insert(WHOSE.to_owned(), if is_ours { "job" } else { "other" }.to_owned());
         let pid = pid.filter(|_| same_pid == Some(true));
         fault.fields.extend(pid.map(|pid| (PID.to_owned(), pid.to_string())));

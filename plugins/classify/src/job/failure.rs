@@ -37,8 +37,8 @@ impl<'a> Failure<'a> {
         let failures = log.facts.iter().filter(|fact| counts(fact)).filter_map(|fact| {
             let (_, rule) = best_rule(rules, scene, log, fact)?;
             let followed = followers.includes(rules, printer, fact)
-                // An exception that no rule knows may be just another wording of a lost peer.
-                || (rule.class == FaultClass::UNKNOWN && followers.any_before(fact));
+                // After a timeout, an exception that no rule knows may be another wording of it.
+                || (rule.class == FaultClass::UNKNOWN && followers.waited_before(fact));
             let failure = Self { printer, log, fact, rule, meaning: rules.meaning(fact), followed };
             (rule.class != FaultClass::REPLAY_PASS).then_some(failure)
         });
@@ -60,6 +60,11 @@ impl<'a> Failure<'a> {
     /// Whether its lines say where the GPU faulted.
     pub fn is_located(&self) -> bool {
         self.log.facts.iter().any(locates)
+    }
+
+    /// The pages that its lines say the GPU faulted on.
+    pub fn pages(&self) -> impl Iterator<Item = u64> {
+        self.log.facts.iter().filter_map(|fact| fact.parse("address").map(|Address(at)| at / PAGE))
     }
 
     /// Whether its lines are those of one fault, and not of several.
@@ -84,6 +89,8 @@ pub(super) struct Followers<'a> {
     /// By log: the first such line, and the first with no label.
     first: BTreeMap<&'a str, u64>,
     unlabelled: BTreeMap<&'a str, u64>,
+    /// And the first that shows no process to have gone.
+    waits: BTreeMap<&'a str, u64>,
 }
 
 impl<'a> Followers<'a> {
@@ -97,6 +104,9 @@ impl<'a> Followers<'a> {
                 *line = sign.line.min(*line);
             };
             note(&mut followers.first);
+            if sign.kind != kinds::PEER_LOST {
+                note(&mut followers.waits);
+            }
             match &printer.process {
                 Some(process) => drop(followers.by_process.entry(process).or_insert(sign)),
                 None => note(&mut followers.unlabelled),
@@ -107,6 +117,10 @@ impl<'a> Followers<'a> {
 
     pub fn sign_of(&self, process: &Process) -> Option<&'a Fact> {
         self.by_process.get(process).copied()
+    }
+
+    fn waited_before(&self, fact: &Fact) -> bool {
+        self.waits.get(&*fact.source).is_some_and(|&line| line <= fact.line)
     }
 
     fn any_before(&self, fact: &Fact) -> bool {

@@ -14,8 +14,8 @@ mod report;
 use std::collections::BTreeSet;
 
 use hrr_pipe_analysis::kinds;
-use hrr_pipe_analysis::labels::HOST;
-use hrr_pipe_sdk::{Fact, Log};
+use hrr_pipe_analysis::labels::{HOST, LOCAL_RANK, PID};
+use hrr_pipe_sdk::{Fact, FaultClass, Log};
 
 use self::failure::{Failure, Followers, locates};
 pub(crate) use self::parts::Parts;
@@ -45,7 +45,8 @@ impl<'a> Job<'a> {
         let followers = Followers::new(rules, parts);
         let is_ours = |fact: &Fact| !driver::is_foreign(fact);
         let find = |part| Failure::find(part, (rules, scene), &followers, is_ours);
-        let failures = parts.iter().filter_map(find).collect();
+        let mut failures: Vec<_> = parts.iter().filter_map(find).collect();
+        drop_repeats(&mut failures);
         let processes = parts.iter().filter_map(|(it, _)| it.process.as_ref()).collect();
         let mut job = Self {
             rules,
@@ -105,14 +106,18 @@ impl<'a> Job<'a> {
             && !self
                 .own_failures()
                 .any(|it| it.process() != own && it.is_located() && lead.is_located());
-        if !is_alone || matches!(own, Some(Process::Rank(_) | Process::Local(..))) {
+        if !is_alone || matches!(own, Some(Process::Rank(_))) {
             return own;
         }
         let may_be_it = |(printer, log): (&Printer, &Log)| {
             let mut hosts = log.facts.iter().filter_map(|fact| fact.field(HOST));
-            let has_pid = || log.facts.iter().any(|fact| fact.field("pid").is_some());
-            printer.process.as_ref() != own
-                && !(own.is_some() && has_pid())
+            let label = |name| log.facts.iter().find_map(|fact| fact.parse::<u32>(name));
+            let fits = match own {
+                Some(Process::Local(_, local)) => label(LOCAL_RANK) == Some(*local),
+                Some(_) => label(PID).is_none(),
+                None => true,
+            };
+            fits && printer.process.as_ref() != own
                 && lead.printer.task.zip(printer.task).is_none_or(|(ours, theirs)| ours == theirs)
                 && hosts.next().zip(lead.label(HOST)).is_none_or(|(a, b)| is_same_host(a, b))
         };
@@ -123,7 +128,7 @@ impl<'a> Job<'a> {
         let alike: BTreeSet<_> =
             self.own_failures().filter(is_alike).filter_map(Failure::process).collect();
         match alike.len() {
-            0 if own.is_none() => self.only_exit(may_be_it),
+            0 if !matches!(own, Some(Process::Pid(_))) => self.only_exit(may_be_it).or(own),
             1 => alike.first().copied(),
             _ => own,
         }
@@ -194,4 +199,20 @@ impl<'a> Job<'a> {
                 .then(|| if followed { fact.clone().with(FOLLOWED, "true") } else { fact.clone() })
         })
     }
+}
+
+/// The runtime prints one fault in several lines, of which only some have its pid. Those with no
+/// label are no further failure, unless they give another address.
+fn drop_repeats(failures: &mut Vec<Failure<'_>>) {
+    let is_fault = |it: &&Failure<'_>| it.rule.gpu_fault && it.process().is_some();
+    let (mut any, mut pages) = (false, BTreeSet::new());
+    for fault in failures.iter().filter(is_fault).filter(|it| it.is_located()) {
+        any = true;
+        pages.extend(fault.pages());
+    }
+    failures.retain(|it| {
+        let is_of_the_job = it.rule.class != FaultClass::HARDWARE_ERROR && it.meaning.is_none();
+        let is_bare = it.process().is_none() && it.rule.gpu_fault && is_of_the_job;
+        !(any && is_bare && it.pages().all(|page| pages.contains(&page)))
+    });
 }

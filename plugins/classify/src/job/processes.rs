@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hrr_pipe_analysis::kinds;
 use hrr_pipe_analysis::labels::{AGENT, HOST, LOCAL_RANK, PID, RANK, TASK};
-use hrr_pipe_sdk::{Fact, Log};
+use hrr_pipe_sdk::{Address, Fact, Log};
+
+use super::failure::PAGE;
 
 /// A process, by the best name that the logs have for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,35 +37,67 @@ impl Directory {
         let facts = || logs.iter().flat_map(|log| &log.facts);
         let is_no_rank = |fact: &Fact| {
             let (task, rank) = (fact.parse::<u32>(TASK), fact.parse::<u32>(RANK));
-            fact.kind == kinds::NUMBERED_TESTS
-                || (task.is_some() && (fact.field(LOCAL_RANK).is_some() || rank.or(task) != task))
+            task.is_some()
+                && (fact.kind == kinds::TASK_IS_NO_RANK
+                    || fact.field(LOCAL_RANK).is_some()
+                    || rank.or(task) != task)
         };
         let mut directory = Self { tasks_are_ranks: !facts().any(is_no_rank), ..Self::default() };
 
-        let mut launchers = BTreeSet::new();
-        for fact in facts() {
-            let Some(local) = fact.parse::<u32>(LOCAL_RANK) else { continue };
-            launchers.insert(launcher(fact));
-            let first = fact.parse::<u32>(RANK).and_then(|rank| rank.checked_sub(local));
-            directory.first_ranks.extend(first.map(|first| (launcher(fact).to_owned(), first)));
-        }
-        launchers.retain(|launcher| !directory.first_ranks.contains_key(*launcher));
-        if let Some(only) = launchers.first().filter(|_| launchers.len() == 1)
-            && directory.first_ranks.values().all(|&first| first == 0)
-            && facts().all(|fact| fact.field(TASK).is_none_or(|task| task == "0"))
-        {
-            directory.assumes_one_node = directory.first_ranks.is_empty();
-            directory.first_ranks.insert((*only).to_owned(), 0);
-        }
-
+        directory.find_first_ranks(logs);
         for fact in facts() {
             if let Some((pid, process)) = fact.parse(PID).zip(directory.by_rank(fact)) {
                 let host = fact.field(HOST).map(str::to_owned);
                 directory.pids.entry(pid).or_default().insert((process, host));
             }
         }
+        directory.join_by_fault(logs);
         directory.logs = directory.own_logs(logs);
         directory
+    }
+
+    /// A launcher labels stderr with a rank, and `AMD_LOG_LEVEL_FILE` has only a pid. The one rank
+    /// and the one pid that report a fault on the same page are one process.
+    fn join_by_fault(&mut self, logs: &[Log]) {
+        let mut pages = BTreeMap::<u64, BTreeSet<Process>>::new();
+        for fact in logs.iter().flat_map(|log| &log.facts) {
+            if let Some(Address(address)) = fact.parse("address")
+                && let Some(process) = self.of(fact)
+            {
+                pages.entry(address / PAGE).or_default().insert(process);
+            }
+        }
+        let known: BTreeSet<_> = self.pids.values().flatten().map(|it| it.0.clone()).collect();
+        for processes in pages.into_values() {
+            if let [rank @ (Process::Rank(_) | Process::Local(..)), Process::Pid(pid)] =
+                &Vec::from_iter(processes)[..]
+                && !known.contains(rank)
+            {
+                self.pids.entry(*pid).or_default().insert((rank.clone(), None));
+            }
+        }
+    }
+
+    fn find_first_ranks(&mut self, logs: &[Log]) {
+        let facts = || logs.iter().flat_map(|log| &log.facts);
+        let mut launchers = BTreeMap::<_, BTreeSet<u32>>::new();
+        for fact in facts() {
+            let Some(local) = fact.parse::<u32>(LOCAL_RANK) else { continue };
+            let first = fact.parse::<u32>(RANK).and_then(|rank| rank.checked_sub(local));
+            launchers.entry(launcher(fact)).or_default().extend(first);
+        }
+        let agents: BTreeSet<_> = facts().filter_map(|fact| fact.field(AGENT)).collect();
+        let is_one_node = agents.len() < 2
+            && launchers.values().filter(|firsts| firsts.is_empty()).count() == 1
+            && launchers.values().flatten().all(|&first| first == 0)
+            && facts().all(|fact| fact.field(TASK).is_none_or(|task| task == "0"));
+        self.assumes_one_node = is_one_node && launchers.len() == 1;
+        for (launcher, firsts) in launchers {
+            // With several, the lines of several nodes were merged with no label.
+            let first = firsts.first().copied().filter(|_| firsts.len() == 1);
+            let first = first.or(is_one_node.then_some(0));
+            self.first_ranks.extend(first.map(|first| (launcher.to_owned(), first)));
+        }
     }
 
     /// Where several logs each show one rank, and no launcher, their other lines are that rank's too.
@@ -99,11 +133,20 @@ impl Directory {
                 host.as_deref().zip(fact.field(HOST)).is_none_or(|(a, b)| is_same_host(a, b))
             };
             let known = self.pids.get(&pid).into_iter().flatten().filter(|(_, host)| is_here(host));
+            // Ranks sort first, and a local rank beside one is that rank again.
             let mut known = known.map(|(process, _)| process);
-            let only = known.next().filter(|first| known.all(|other| other == *first));
+            let is_same = |first: &Process, other: &Process| {
+                other == first || matches!((first, other), (Process::Rank(_), Process::Local(..)))
+            };
+            let only = known.next().filter(|first| known.all(|other| is_same(first, other)));
             Some(only.cloned().unwrap_or(Process::Pid(pid)))
         };
-        self.by_rank(fact).or_else(|| self.logs.get(&fact.source).cloned()).or_else(by_pid)
+        match self.by_rank(fact) {
+            Some(local @ Process::Local(..)) => {
+                Some(by_pid().filter(|it| matches!(it, Process::Rank(_))).unwrap_or(local))
+            }
+            ranked => ranked.or_else(|| self.logs.get(&fact.source).cloned()).or_else(by_pid),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Says where a job failed, what became of each rank, and which failures do not lead.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use hrr_pipe_analysis::labels::{GPU_INDEX, HOST, LOCAL_RANK, PID, TIME};
 use hrr_pipe_analysis::playback::ReplayLog;
@@ -19,14 +20,25 @@ const LISTED: usize = 8;
 const QUOTE_LIMIT: usize = 160;
 
 impl Job<'_> {
-    /// `scene` has the logs of the parts. `has_capture` is whether a capture has given the pid.
-    pub fn report(&self, scene: &Scene<'_>, has_capture: bool, finding: &mut Finding) {
+    /// `scene` has the logs of the parts, and `decided` the fields of the verdict's lines.
+    /// `has_capture` is whether a capture has given the pid.
+    pub fn report(
+        &self,
+        scene: &Scene<'_>,
+        decided: Option<&Fact>,
+        has_capture: bool,
+        finding: &mut Finding,
+    ) {
         finding.ranks = self.rows();
         let own = self.lead().filter(|lead| !lead.followed);
         // A replay's host and GPU are not the job's.
         let of_job =
             own.filter(|lead| lead.log.ending.is_none() && !ReplayLog::is_replay(lead.log));
-        let label = |name| of_job.and_then(|lead| lead.label(name));
+        let label = |name| {
+            // Nearby lines with no label may be another process's.
+            let nearby = || of_job.filter(|lead| lead.process().is_some())?.label(name);
+            decided.filter(|_| of_job.is_some())?.field(name).or_else(nearby)
+        };
         let first = finding.ranks.iter().find(|row| row.state == RankState::FIRST);
         finding.rank = first.and_then(|row| row.rank);
         finding.host = label(HOST).map(str::to_owned).or(first.and_then(|row| row.host.clone()));
@@ -73,12 +85,16 @@ impl Job<'_> {
                 row.host = row.host.take().or(lead.label(HOST).map(str::to_owned));
             }
         }
-        // A pid with no rank is probably one of the ranks again, and one process alone is no job.
-        let has_ranks = rows.keys().any(|process| !matches!(process, Process::Pid(_)));
-        let is_job = has_ranks || rows.len() > 1;
-        rows.retain(|process, row| {
-            let is_twin = has_ranks && matches!(process, Process::Pid(_));
-            is_job && (!is_twin || row.state == RankState::FIRST)
+        // A pid or a local rank beside the ranks is probably one of those again, and one process
+        // alone is no job.
+        let best = rows.keys().next().map(|&process| discriminant(process));
+        let is_job = rows.len() > 1 || rows.keys().any(|it| !matches!(it, Process::Pid(_)));
+        rows.retain(|&process, row| {
+            let is_news = matches!(process, Process::Local(..))
+                && row.state != RankState::QUIET
+                && self.first.is_none();
+            is_job
+                && (Some(discriminant(process)) == best || row.state == RankState::FIRST || is_news)
         });
         rows.into_values().collect()
     }
@@ -117,6 +133,9 @@ impl Job<'_> {
 
     fn mention_others(&self, finding: &mut Finding) {
         let Some(lead) = self.lead() else { return };
+        if lead.process().is_none() && lead.rule.gpu_fault && !lead.is_alone() {
+            finding.note("The log has further GPU faults. This finding describes the first that was printed.");
+        }
         let is_other = |it: &&Failure<'_>| match it.process() {
             Some(process) => ![lead.process(), self.first].contains(&Some(process)),
             None => {
@@ -147,8 +166,8 @@ impl Job<'_> {
             || self.parts.logs().iter().flat_map(|log| log.facts.iter().map(move |it| (log, it)));
         if let Some((_, fault)) = facts().find(|(_, fact)| driver::is_foreign(fact)) {
             finding.note(format!(
-                "The driver's fault at {} has neither the job's pid nor its address, so it was \
-                 taken for another process's.",
+                "Neither a pid nor an address ties the failure in the kernel's log at {} to this \
+                 job, so it was taken for another process's.",
                 place(fault)
             ));
         }

@@ -41,7 +41,8 @@ fn overview(f: &Finding) -> Option<Markup> {
         let name = suspect.kernel_demangled.as_ref().or(suspect.kernel.as_ref());
         let seq = suspect.seq.map(|seq| format!("event {seq}"));
         let argument = suspect.argument.map(|index| format!("argument {index}"));
-        joined([seq, argument, quoted(&name.or(suspect.api.as_ref()))]).unwrap_or_default()
+        let tie = f.suspects.iter().any(|it| it.tied).then(|| "tied with others".to_owned());
+        joined([seq, argument, quoted(&name.or(suspect.api.as_ref())), tie]).unwrap_or_default()
     });
     let reason = f.fault_reason.as_ref().map(|reason| format!("reason: {reason}"));
     let event = f.failing_event_seq.map(|seq| seq.to_string());
