@@ -11,14 +11,12 @@ use hrr_pipe_runner::files::{self, Protected};
 use hrr_pipe_supervise::interrupt;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use crate::program::Source;
+use crate::program::{FILES, Source};
 use crate::state::{Origin, State};
 use crate::{Report, failed};
 
 pub(crate) const CAPTURE: &str = "capture.hrr";
 pub(crate) const SOURCE: &str = "repro.cpp";
-/// The program's code and data.
-pub(crate) const FILES: &str = "files";
 const REPORT: &str = "report.json";
 /// Marks the folder as ours, and holds the rest.
 const OWN: &str = ".shrink";

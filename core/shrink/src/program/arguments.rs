@@ -6,7 +6,7 @@ use hrr_pipe_analysis::explain::NEAR_NULL;
 use hrr_pipe_archive::{Argument, ArgumentKind, Fields};
 
 use super::buffers::Buffers;
-use super::{Helper, Source};
+use super::source::{Helper, Source};
 
 const UNRECORDED: &str = "a pointer into no recorded allocation, which is null here as in a replay";
 

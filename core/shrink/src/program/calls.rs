@@ -10,8 +10,8 @@ use hrr_pipe_archive::{
 use hrr_pipe_gpu_code::{demangle, function_of, parameter_types};
 
 use super::buffers::{Allocator, Buffers};
-use super::{Blame, Helper, Source, arguments, text};
-use crate::folder::FILES;
+use super::source::{Blame, FILES, Helper, Source};
+use super::{arguments, text};
 
 /// Calls that the program does in its own way: it loads kernels first, and makes events as needed.
 const IMPLIED: [&str; 5] = [

@@ -8,56 +8,17 @@ mod arguments;
 mod buffers;
 mod calls;
 mod loops;
+mod source;
 mod text;
-
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use hrr_pipe_archive::{Error, Numbering, Written};
 
 use self::calls::Translator;
-use crate::Failure;
+pub(crate) use self::source::{Blame, FILES, Source};
 
 pub(crate) const BUILD: &str = "hipcc -std=c++17 repro.cpp -o repro && ./repro";
 
 const PRELUDE: &str = include_str!("cpp/prelude.cpp");
-
-/// A part of the program that is there only if `main` uses it. One may need those before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Helper {
-    File,
-    Launch,
-    Struct,
-    Compare,
-}
-
-impl Helper {
-    fn source(self) -> &'static str {
-        match self {
-            Self::File => include_str!("cpp/file.cpp"),
-            Self::Launch => include_str!("cpp/launch.cpp"),
-            Self::Struct => include_str!("cpp/struct.cpp"),
-            Self::Compare => include_str!("cpp/compare.cpp"),
-        }
-    }
-}
-
-/// What fails, and the event of its launch if that is known.
-#[derive(Clone, Copy)]
-pub(crate) struct Blame<'a> {
-    pub failure: &'a Failure,
-    pub launch: Option<u64>,
-}
-
-/// A program.
-#[derive(Default)]
-pub(crate) struct Source {
-    pub text: String,
-    /// The files that it reads, by name, each with its place in the capture.
-    pub files: BTreeMap<String, PathBuf>,
-    pub not_expressed: BTreeSet<String>,
-    helpers: BTreeSet<Helper>,
-}
 
 pub(crate) fn write(
     capture: &Written,

@@ -7,7 +7,7 @@ use hrr_pipe_analysis::kinds;
 use hrr_pipe_analysis::labels::{AGENT, HOST, LOCAL_RANK, PID, RANK, TASK};
 use hrr_pipe_sdk::{Address, Fact, Log};
 
-use super::failure::PAGE;
+pub(super) const PAGE: u64 = 4096;
 
 /// A process, by the best name that the logs have for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
