@@ -308,7 +308,9 @@ mod tests {
                 Ok::<_, ()>(may_go)
             };
             bisect(&Vec::from_iter(0..length), &mut remove).unwrap();
-            assert!(left == 3 && offers <= 6 * length.ilog2(), "{left} after {offers}");
+            // The whole, and then two halves at each level for each item that must stay.
+            let most = 1 + 2 * 3 * length.next_power_of_two().ilog2();
+            assert!(left == 3 && offers <= most, "{left} after {offers}");
         }
     }
 }
