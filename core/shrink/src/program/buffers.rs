@@ -2,7 +2,7 @@
 
 use rangemap::RangeMap;
 
-/// The runtime packs smaller allocations into blocks of this size, which a free leaves mapped.
+/// The runtime keeps freed blocks of this size mapped, and packs smaller allocations into them.
 const BLOCK: u64 = 2 << 20;
 
 /// How a buffer is allocated.
@@ -72,7 +72,7 @@ impl Buffers {
     pub fn allocation(&self, index: usize) -> String {
         let (buffer, name) = (&self.all[index], name(index));
         let (size, mut lines) = (buffer.size, vec![format!("char* {name};")]);
-        let room = if buffer.is_used_after_free { size.max(BLOCK) } else { size };
+        let room = if buffer.is_used_after_free && size <= BLOCK { 2 * BLOCK } else { size };
         if room > size {
             lines.push(format!(
                 "// {size} bytes were asked for. So few would stay mapped once freed."
@@ -100,4 +100,21 @@ impl Buffers {
 
 fn name(index: usize) -> String {
     format!("buffer{}", index + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_that_is_used_after_its_free_is_too_large_to_stay_mapped() {
+        for (size, room) in [(1024, 4 << 20), (2 << 20, 4 << 20), (3 << 20, 3 << 20)] {
+            let mut buffers = Buffers::default();
+            let index = buffers.add(0x1000, size, Allocator::Device, false);
+            buffers.free(0x1000, None);
+            assert!(buffers.allocation(index).contains(&format!("&buffer1, {size})")));
+            buffers.pointer(0x1000);
+            assert!(buffers.allocation(index).contains(&format!("&buffer1, {room})")));
+        }
+    }
 }
